@@ -1,0 +1,104 @@
+"""Commands that move data in and out: import, export and run."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from app.commands.curate import curate_options, curate_project
+from app.commands.shared import options, progress_bars, project_option, setting, settings_from
+
+
+def _columns(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write it as FIELD=COLUMN, such as instruction=Prompt.")
+    return {field.strip().lower(): column for field, _, column in (pair.partition("=") for pair in pairs)}
+
+
+import_options = options(
+    click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path)),
+    click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Put all in this split."),
+    click.option("--prefix", default="", help="Put this before every id, to keep data sets apart."),
+    click.option("--update", is_flag=True, help="Replace records that changed under a known id."),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        callback=_columns,
+        metavar="FIELD=COLUMN",
+        help="Map a column's name.",
+    ),
+    click.option("--hold-out", multiple=True, metavar="SERVICE", help="Test on instructions that use this service."),
+)
+
+export_options = options(
+    click.option("--out", type=click.Path(path_type=Path), help="[default: PROJECT/export]"),
+    setting(
+        "--doc-chars",
+        "export.doc_chars",
+        type=int,
+        help="Characters of each description; 0 for whole documents.",
+    ),
+    setting("--reasoning/--no-reasoning", "export.reasoning", help="Without it, rows hold only the action."),
+    setting(
+        "--keep-overlap/--drop-overlap",
+        "export.keep_overlap",
+        help="Train on repeats of held-out instructions.",
+    ),
+)
+
+
+def import_files(folder: Path, given: dict[str, Any]) -> None:
+    from curation.importing.batch import ImportOptions
+    from curation.importing.importer import import_paths
+
+    chosen = ImportOptions(**{name: given[name] for name in ImportOptions.__dataclass_fields__})
+    with progress_bars() as progress:
+        report = import_paths(folder, given["paths"], chosen, progress)
+    click.echo("\n".join(report.lines()))
+
+
+def export_project(folder: Path, given: dict[str, Any]) -> None:
+    from curation.export.rows import HELD
+    from curation.export.writer import export
+    from store.project import Project
+
+    project = Project(folder)
+    with progress_bars() as progress:
+        written = export(project, settings_from(folder, given), given.get("out"), progress)
+    click.echo(f"Exported to {written.path}")
+    for name, count in written.manifest["counts"].items():
+        click.echo(f"{count:>9,}  {name}")
+    for reason, count in written.manifest["held_back"].items():
+        click.echo(f"{count:>9,}  held back: {HELD[reason]}")
+
+
+@click.command("import")
+@project_option
+@import_options
+def import_command(folder: Path, **given: Any) -> None:
+    """Read files or folders into a project, which is created if need be."""
+    import_files(folder, given)
+
+
+@click.command("export")
+@project_option
+@export_options
+def export_command(folder: Path, **given: Any) -> None:
+    """Write the SFT, GRPO and evaluation sets."""
+    export_project(folder, given)
+
+
+@click.command()
+@project_option
+@import_options
+@curate_options
+@export_options
+def run(folder: Path, **given: Any) -> None:
+    """Import, curate and export in one go."""
+    import_files(folder, given)
+    curate_project(folder, given)
+    export_project(folder, given)
+
+
+COMMANDS = [import_command, export_command, run]

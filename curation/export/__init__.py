@@ -1,0 +1,1 @@
+"""Export folders: writing them, and reading them back."""

@@ -1,0 +1,47 @@
+"""Writing files and folders so that an interruption leaves the old one or the new one, never a part."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+
+def write_atomically(path: Path, text: str) -> None:
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        unfinished.write_text(text, encoding="utf-8")
+        _flush(unfinished)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Gives an empty folder, which takes the place of `path` if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished, previous, lock = (path.with_name(f".{path.name}.{end}") for end in ("partial", "old", "lock"))
+    with FileLock(lock):
+        if previous.exists() and not path.exists():
+            previous.rename(path)
+        for leftover in (unfinished, previous):
+            shutil.rmtree(leftover, ignore_errors=True)
+        unfinished.mkdir()
+        try:
+            yield unfinished
+            for file in filter(Path.is_file, unfinished.rglob("*")):
+                _flush(file)
+            if path.exists():
+                path.rename(previous)
+            unfinished.rename(path)
+            shutil.rmtree(previous, ignore_errors=True)
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,23 @@
+"""Keeps a pair whose probability of being needed reaches the threshold."""
+
+from curation.filters.base import Ruling
+from store.records import LOCAL, Evidence
+
+# The score already judges the gold set as a whole.
+DECOMPOSITION_DROPS = False
+# Scores this near the threshold are worth an LLM's opinion.
+UNCERTAIN = 0.3
+
+
+def asks_teacher(pair: Evidence, threshold: float) -> bool:
+    return pair.undocumented or abs(pair.score - threshold) < UNCERTAIN
+
+
+def rule(pair: Evidence, threshold: float) -> Ruling:
+    if pair.judge != LOCAL:
+        return Ruling(pair.paraphrase, "paraphrase", pair.answer)
+    if pair.score >= threshold:
+        return Ruling(True, "content_word" if pair.shared_words else "paraphrase", pair.explanation)
+    if pair.doubt == "redundant":
+        return Ruling(False, "decomposition", pair.explanation)
+    return Ruling(False, "paraphrase" if pair.shared_words else "content_word", pair.explanation)

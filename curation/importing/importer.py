@@ -1,0 +1,133 @@
+"""Imports files into a project: all of them, or nothing."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from curation import readers
+from curation.importing.batch import Arrival, ImportOptions, gather_instructions, gather_tools, resolved
+from curation.importing.names import ToolNames
+from curation.importing.report import ImportReport
+from curation.importing.splits import assign_split
+from curation.progress import Progress, silent
+from curation.readers.entries import InstructionEntry, ToolEntry
+from curation.text.duplicates import best_matches
+from store import cases, imports, sources
+from store.errors import GoldsiftError
+from store.project import Project
+from store.records import Instruction, Tool
+
+SPLIT_RANKS = {"train": 0, "validation": 1, "test": 2}
+
+
+def import_paths(
+    folder: Path, paths: Sequence[Path], options: ImportOptions | None = None, progress: Progress = silent
+) -> ImportReport:
+    """Creates the project if need be, once the files have proved good."""
+    options = options or ImportOptions()
+    report = ImportReport(sources=[path.resolve().name for path in paths])
+    tool_entries: list[ToolEntry] = []
+    instruction_entries: list[InstructionEntry] = []
+    for done, path in enumerate(paths):
+        progress("Importing", done, len(paths) + 1, path.name)
+        for found in readers.read(path, options.columns):
+            if isinstance(found, ToolEntry):
+                tool_entries.append(found)
+            elif isinstance(found, InstructionEntry):
+                instruction_entries.append(found)
+            else:
+                report.left_out[found.what] += 1
+    progress("Importing", len(paths), len(paths) + 1)
+
+    known = sources.tools(Project(folder)) if Project.exists(folder) else []
+    tools = gather_tools(tool_entries, known, options.prefix, report)
+    catalog = {tool.id: tool for tool in known} | {key: arrival.record for key, arrival in tools.items()}
+    names = ToolNames(catalog.values(), tools, options.prefix)
+    instructions = gather_instructions(instruction_entries, names, options, report)
+    del tool_entries, instruction_entries
+    _hold_out(instructions, catalog, options.hold_out)
+
+    project = Project(folder, create=True)
+    with project.write():
+        new_tools = _changed(project, "tools", tools, options.update, report.tools)
+        arrivals = _changed(project, "instructions", instructions, options.update, report.instructions)
+        sources.save(project, "tools", [arrival.row() for arrival in new_tools])
+        if new_tools:
+            _settle_unknown_gold(project, names)
+        _save_instructions(project, arrivals, names, report)
+        if arrivals:
+            report.overlaps = _find_overlaps(project)
+        if new_tools or arrivals:
+            imports.save_report(project, vars(report))
+    progress("Importing", len(paths) + 1, len(paths) + 1)
+    return report
+
+
+def _hold_out(
+    instructions: Mapping[str, Arrival[Instruction]], catalog: Mapping[str, Tool], services: Sequence[str]
+) -> None:
+    for service in services:
+        held = {tool.id for tool in catalog.values() if tool.service.casefold() == service.strip().casefold()}
+        if not held:
+            raise GoldsiftError(f"--hold-out: the catalog has no service named {service}.")
+        for arrival in instructions.values():
+            if held.intersection(arrival.record.gold) and arrival.given_split != "test":
+                arrival.given_split = "test"
+                arrival.digest += "-held-out"
+
+
+def _changed(
+    project: Project,
+    table: sources.Table,
+    arrivals: Mapping[str, Arrival[Any]],
+    update: bool,
+    counts: Counter[str],
+) -> list[Arrival[Any]]:
+    """The arrivals that the project lacks, in id order: the store reads ranges of ids fastest."""
+    digests = sources.digests(project, table)
+    changed = []
+    for record_id, arrival in sorted(arrivals.items()):
+        known = digests.get(record_id)
+        if known not in (None, arrival.digest) and not update:
+            raise GoldsiftError(
+                f"{arrival.where}: the project has a different record under the id {record_id}. "
+                "Give --update to replace it, or --prefix TEXT to keep both."
+            )
+        counts["known" if known == arrival.digest else "updated" if known else "new"] += 1
+        if known != arrival.digest:
+            changed.append(arrival)
+    return changed
+
+
+def _save_instructions(
+    project: Project, arrivals: Sequence[Arrival[Instruction]], names: ToolNames, report: ImportReport
+) -> None:
+    has_validation = imports.has_given_validation(project) or any(a.given_split == "validation" for a in arrivals)
+    for start in range(0, len(arrivals), 20 * cases.CHUNK):
+        rows = []
+        for arrival in arrivals[start : start + 20 * cases.CHUNK]:
+            record = arrival.record
+            split = assign_split(record.instruction, arrival.given_split, has_validation)
+            rows.append(arrival.row() | {"split": split, "given_split": arrival.given_split})
+            report.pairs += len(record.gold)
+            report.contested += bool(record.contested)
+            for name in record.unknown:
+                (report.ambiguous_gold if names.matches(name) else report.unknown_gold)[name] += 1
+        sources.save(project, "instructions", rows)
+
+
+def _settle_unknown_gold(project: Project, names: ToolNames) -> None:
+    rows = []
+    for row in imports.with_unknown_gold(project):
+        before = Instruction.model_validate(row)
+        if (after := resolved(before, names)).unknown != before.unknown:
+            rows.append(row | after.model_dump())
+    sources.save(project, "instructions", rows)
+
+
+def _find_overlaps(project: Project) -> int:
+    ids, texts, splits = (column.to_list() for column in imports.texts(project))
+    matches = best_matches(texts, [SPLIT_RANKS[split] for split in splits])
+    imports.save_overlaps(project, [(ids[text], ids[other], likeness) for text, other, likeness in matches])
+    return len(matches)

@@ -1,0 +1,1 @@
+"""Finds text that the student could not have known from its prompt."""

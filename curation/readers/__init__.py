@@ -1,0 +1,76 @@
+"""Recognises each path's format and reads it. To add a format, write its module and list it here."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from curation.readers import (
+    beir,
+    chat_logs,
+    craft,
+    functions,
+    gorilla,
+    metatool,
+    plain,
+    taskbench,
+    toolbench,
+    toolbench_retrieval,
+)
+from curation.readers.entries import FolderReader, Found, Row, RowReader
+from curation.readers.files import SUFFIXES, Unrecognised, read_rows
+from store.errors import GoldsiftError
+
+# The first that recognises a file reads it, so the particular come before the general.
+ROW_READERS: list[RowReader] = [toolbench, gorilla, craft, taskbench, chat_logs, functions, plain, metatool]
+FOLDER_READERS: list[FolderReader] = [beir, toolbench_retrieval]
+
+
+def read(path: Path, columns: Mapping[str, str] | None = None) -> Iterator[Found]:
+    if not path.exists():
+        raise GoldsiftError(f"{path} does not exist.")
+    if not path.is_dir():
+        yield from _read_file(path, columns)
+    elif reader := next((reader for reader in FOLDER_READERS if reader.recognises(path)), None):
+        yield from reader.read(path)
+    else:
+        for file in _data_files(path):
+            yield from _read_file(file, columns)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    files = [
+        file
+        for file in sorted(folder.iterdir())
+        # Hidden files and Office's lock files are no data.
+        if file.suffix.lower() in SUFFIXES and file.is_file() and not file.name.startswith((".", "~$"))
+    ]
+    if not files:
+        raise GoldsiftError(f"{folder} holds no data files ({', '.join(SUFFIXES)}).")
+    return taskbench.own_files(files) or files
+
+
+def _read_file(path: Path, columns: Mapping[str, str] | None) -> Iterator[Found]:
+    reader = None
+    for row in read_rows(path, lambda header: _reader_for(header) is not None, columns):
+        reader = reader or _reader_for(row)
+        if not reader:
+            raise Unrecognised(row.where, row.raw)
+        with _shape_errors(row):
+            yield from reader.read(row)
+    if not reader:
+        raise GoldsiftError(f"{path} holds no records.")
+
+
+def _reader_for(row: Row) -> RowReader | None:
+    return next((reader for reader in ROW_READERS if reader.recognises(row)), None)
+
+
+@contextmanager
+def _shape_errors(row: Row) -> Iterator[None]:
+    """Lets a reader reach into a record without checking each level."""
+    try:
+        yield
+    except KeyError as error:
+        raise GoldsiftError(f"{row.where}: {error.args[0]} is missing.") from error
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise GoldsiftError(f"{row.where}: a value has the wrong shape for this format ({error}).") from error

@@ -1,0 +1,24 @@
+"""Retrievers by name. To add one, write its module and list it here."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+
+from curation.catalog import Catalog
+from curation.retrieval.base import Retriever
+from curation.settings import RetrieverSettings
+from store.errors import GoldsiftError
+
+# Named, not imported, so that a run loads only the library that it uses.
+RETRIEVERS = {
+    "bm25": "curation.retrieval.bm25:Bm25",
+    "bm25-paper": "curation.retrieval.bm25:PaperBm25",
+    "okapi": "curation.retrieval.okapi:Okapi",
+    "dense": "curation.retrieval.dense:Dense",
+}
+TRAINED = "curation.retrieval.trained:Trained"
+
+
+def open_retriever(catalog: Catalog, settings: RetrieverSettings, encoder: str) -> Retriever:
+    if settings.name not in RETRIEVERS and not Path(settings.name).is_dir():
+        raise GoldsiftError(f"The retriever {settings.name} is neither a folder nor one of {', '.join(RETRIEVERS)}.")
+    return resolve_name(RETRIEVERS.get(settings.name, TRAINED))(catalog, settings, encoder)

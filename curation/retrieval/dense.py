@@ -1,0 +1,21 @@
+"""Cosine similarity under the sentence encoder."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from curation.catalog import summary
+from curation.retrieval.base import Retriever
+from curation.text.encoder import Vectors, load_encoder
+
+
+class Dense(Retriever):
+    default_tau = 0.0
+
+    def index(self) -> None:
+        self.encoder = load_encoder(self.encoder_name)
+        self.vectors = self.encoder.encode([summary(tool) for tool in self.catalog])
+
+    def scores(self, queries: Sequence[str]) -> Vectors:
+        # One product for each query: a batched one rounds differently as the batch changes.
+        return np.array([self.vectors @ query for query in self.encoder.encode(queries)])

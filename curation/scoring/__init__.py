@@ -1,0 +1,1 @@
+"""Gathers the evidence on each pair: shared words, the matching clause, and a probability."""

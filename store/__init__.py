@@ -1,0 +1,1 @@
+"""Records, schema and queries. The only package that talks to DuckDB."""

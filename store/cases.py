@@ -1,0 +1,107 @@
+"""The machine's work on each instruction: saving it, reading it back, and finding what is out of date."""
+
+from collections.abc import Iterator, Sequence
+
+from store import sources
+from store.project import Project, among, id_list
+from store.records import Assessment, Case, Record, Trajectory, Verdict
+
+CHUNK = 1000
+
+
+def load(project: Project, ids: Sequence[str]) -> list[Case]:
+    """The cases of these instructions, in id order."""
+    wanted = among("instruction_id")
+    rows = project.column(
+        f"""SELECT json_object(
+            'instruction', i, 'assessment', a.record, 'trajectory', t.record,
+            'labels', coalesce(l.labels, MAP {{}}), 'revisions', coalesce(r.revisions, []),
+            'decided', coalesce(d.decided, 0), 'duplicate_of', o.other_id,
+            'audited_blind', id IN (SELECT instruction_id FROM standing_decisions
+                WHERE kind = 'review' AND value = 'done' AND queue IN ('measure', 'test') AND {wanted}))
+        FROM (FROM instructions WHERE live AND {among("id")}) i
+        LEFT JOIN (SELECT instruction_id AS id, to_json(a) AS record FROM assessments a
+            WHERE live AND {wanted}) a USING (id)
+        LEFT JOIN (SELECT instruction_id AS id, to_json(t) AS record FROM trajectories t
+            WHERE live AND {wanted}) t USING (id)
+        LEFT JOIN (SELECT instruction_id AS id, map(list(tool_id), list(needed)) AS labels FROM labels
+            WHERE {wanted} GROUP BY ALL) l USING (id)
+        LEFT JOIN (SELECT instruction_id AS id, list(to_json(d) ORDER BY seq) AS revisions
+            FROM standing_decisions d
+            WHERE kind IN ('edit', 'span', 'retry') AND {wanted} GROUP BY ALL) r USING (id)
+        LEFT JOIN (SELECT instruction_id AS id, decided FROM last_decisions WHERE {wanted}) d USING (id)
+        LEFT JOIN (SELECT instruction_id AS id, min(other_id) AS other_id FROM "overlaps"
+            WHERE {wanted} GROUP BY ALL) o USING (id)
+        ORDER BY id""",
+        id_list(ids),
+    )
+    return [Case.model_validate_json(row) for row in rows]
+
+
+def chunks(ids: Sequence[str], size: int = CHUNK) -> Iterator[Sequence[str]]:
+    return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def stream(project: Project, ids: Sequence[str] | None = None) -> Iterator[Case]:
+    """Cases in id order (all of them by default), read in chunks so that others get at the project too."""
+    for chunk in chunks(sources.instruction_ids(project) if ids is None else sorted(ids)):
+        yield from load(project, chunk)
+
+
+def unassessed(project: Project, recipe: str) -> list[str]:
+    return project.column(
+        """SELECT id FROM instructions WHERE live
+        AND id NOT IN (SELECT instruction_id FROM assessments WHERE live AND recipe = ?) ORDER BY id""",
+        [recipe],
+    )
+
+
+def untaught(project: Project, recipe: str) -> list[str]:
+    """Instructions with no finished trajectory for this recipe and for people's latest decisions."""
+    return project.column(
+        """SELECT id FROM instructions WHERE live AND id NOT IN (
+            SELECT instruction_id FROM trajectories t LEFT JOIN last_decisions d USING (instruction_id)
+            WHERE live AND recipe = ? AND status <> 'pending' AND t.decided = coalesce(d.decided, 0)
+        ) ORDER BY id""",
+        [recipe],
+    )
+
+
+def overruled(project: Project) -> list[str]:
+    """Instructions that people have decided something about since their trajectory was written."""
+    return project.column(
+        """SELECT instruction_id FROM trajectories t JOIN last_decisions d USING (instruction_id)
+        WHERE live AND t.decided <> d.decided ORDER BY ALL"""
+    )
+
+
+def save_recipe(project: Project, recipe: str, settings: str) -> None:
+    """Records the settings that a recipe's hash stands for."""
+    with project.write() as db:
+        db.execute(
+            "INSERT INTO recipes (recipe, settings) SELECT $1, $2 WHERE $1 NOT IN (SELECT recipe FROM recipes)",
+            [recipe, settings],
+        )
+
+
+def save_assessments(project: Project, recipe: str, assessments: Sequence[Assessment]) -> None:
+    ids = [assessment.instruction_id for assessment in assessments]
+    _replace(project, ids, assessments=_rows(assessments, recipe))
+
+
+def save_trajectories(
+    project: Project, recipe: str, verdicts: Sequence[Verdict], trajectories: Sequence[Trajectory]
+) -> None:
+    ids = [trajectory.instruction_id for trajectory in trajectories]
+    _replace(project, ids, verdicts=_rows(verdicts, recipe), trajectories=_rows(trajectories, recipe))
+
+
+def _rows(records: Sequence[Record], recipe: str) -> list[dict[str, object]]:
+    return [{**record.model_dump(), "recipe": recipe} for record in records]
+
+
+def _replace(project: Project, ids: Sequence[str], **tables: list[dict[str, object]]) -> None:
+    with project.write():
+        for table, rows in tables.items():
+            project.retire(table, "instruction_id", ids)
+            project.append(table, rows)

@@ -1,0 +1,56 @@
+"""Imported tools and instructions."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from store.project import Project, among, id_list
+from store.records import Instruction, Tool
+
+Table = Literal["tools", "instructions"]
+
+
+def tools(project: Project) -> list[Tool]:
+    rows = project.column("SELECT to_json(t) FROM tools t WHERE live ORDER BY id")
+    return [Tool.model_validate_json(row) for row in rows]
+
+
+def instructions(project: Project, ids: Sequence[str]) -> list[Instruction]:
+    rows = project.column(
+        f"SELECT to_json(i) FROM instructions i WHERE live AND {among('id')} ORDER BY id", id_list(ids)
+    )
+    return [Instruction.model_validate_json(row) for row in rows]
+
+
+def instruction_ids(project: Project) -> list[str]:
+    return project.column("SELECT id FROM instructions WHERE live ORDER BY id")
+
+
+def training_sample(project: Project, size: int) -> list[str]:
+    """Ids of up to `size` training instructions, the same ones whenever the data is the same."""
+    return project.column("SELECT id FROM instructions WHERE live AND split = 'train' ORDER BY md5(id) LIMIT ?", [size])
+
+
+def catalog_digest(project: Project) -> str:
+    return project.column("SELECT coalesce(bit_xor(md5_number(digest)), 0)::VARCHAR FROM tools WHERE live")[0]
+
+
+def training_digest(project: Project) -> str:
+    return project.column(
+        """SELECT coalesce(bit_xor(md5_number(digest || gold::VARCHAR)), 0)::VARCHAR
+        FROM instructions WHERE live AND split = 'train'"""
+    )[0]
+
+
+def digests(project: Project, table: Table) -> dict[str, str]:
+    """Each id's hash of the record as it was given, which tells a repeat from a change."""
+    return dict(project.frame(f"SELECT id, digest FROM {table} WHERE live").iter_rows())
+
+
+def save(project: Project, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    ids = [row["id"] for row in rows]
+    with project.write():
+        project.retire(table, "id", ids)
+        project.append(table, rows)
+        if table == "instructions":
+            for derived in ("assessments", "verdicts", "trajectories"):
+                project.retire(derived, "instruction_id", ids)

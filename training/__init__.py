@@ -1,0 +1,1 @@
+"""Trains and evaluates a student from an export folder."""
