@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -21,11 +21,17 @@ def texts(project: Project) -> pl.DataFrame:
     return project.frame("SELECT id, instruction, split FROM instructions WHERE live ORDER BY id")
 
 
-def save_overlaps(project: Project, overlaps: Sequence[tuple[str, str, float]]) -> None:
-    columns = ("instruction_id", "other_id", "similarity")
+def save_likenesses(
+    project: Project,
+    table: Literal["overlaps", "repeated_instructions", "tool_twins"],
+    ids: Sequence[str],
+    matches: Sequence[tuple[int, int, float]],
+) -> None:
+    """A match is two positions in `ids` and their likeness."""
+    key = "instruction_id" if table == "overlaps" else "id"
     with project.write() as db:
-        db.execute('DELETE FROM "overlaps"')
-        project.append("overlaps", [dict(zip(columns, overlap, strict=True)) for overlap in overlaps])
+        db.execute(f'DELETE FROM "{table}"')
+        project.append(table, [{key: ids[a], "other_id": ids[b], "similarity": value} for a, b, value in matches])
 
 
 def save_report(project: Project, report: Mapping[str, Any]) -> None:

@@ -1,8 +1,12 @@
-"""The tables of `goldsift list`, and the funnel."""
+"""The tables of `goldsift list`, the funnel, and the other counts that an export reports."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
-from store.project import Project
+from store.project import Project, among, id_list
 
 LISTINGS = {
     "tools": "SELECT id, service, name, description FROM tools WHERE live ORDER BY id",
@@ -13,11 +17,44 @@ LISTINGS = {
         WHERE live ORDER BY instruction_id""",
     "leaks": """SELECT * FROM leaks WHERE status <> 'cleared'
         ORDER BY instruction_id, field, "index", start""",
+    "unreached": """SELECT instruction_id, "index", text, tool AS tool_id FROM substeps
+        WHERE rank IS NULL AND NOT dropped ORDER BY ALL""",
 }
 
 
 def listing(project: Project, name: str) -> pl.DataFrame:
     return project.frame(LISTINGS[name])
+
+
+def verdicts(project: Project, ids: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
+    """Each instruction's pairs, with the machine's verdict beside the final one."""
+    found = defaultdict(list)
+    for row in project.rows(
+        f"""SELECT instruction_id, tool_id, kept, score, stage, reason, machine_kept FROM pairs
+        WHERE {among("instruction_id")} ORDER BY instruction_id, tool_id""",
+        id_list(ids),
+    ):
+        found[row["instruction_id"]].append(row)
+    return found
+
+
+def leak_counts(project: Project) -> dict[str, int]:
+    counts = project.frame(
+        """SELECT field || ': ' || CASE WHEN status = 'cleared' THEN 'cleared by a person' ELSE kind END, count(*)
+        FROM leaks GROUP BY ALL ORDER BY ALL"""
+    )
+    return dict(counts.iter_rows())
+
+
+def authors(project: Project) -> dict[str, int]:
+    """How many rewrites, substeps and Select reasonings each teacher wrote, or were imported or edited."""
+    counts = project.frame(
+        """SELECT CASE WHEN author LIKE 'person:%' THEN 'people' ELSE author END, count(*) FROM (
+            SELECT rewrite_author AS author FROM trajectories WHERE live
+            UNION ALL SELECT unnest([author, reasoning_author]) FROM substeps
+        ) WHERE author <> '' GROUP BY ALL ORDER BY ALL"""
+    )
+    return dict(counts.iter_rows())
 
 
 def funnel(project: Project) -> dict[str, int]:

@@ -46,7 +46,7 @@ class Project:
         self._threads = threading.RLock()
         self._processes = FileLock(self.folder / ".goldsift.lock", poll_interval=0.003)
         self._in_use = False
-        with self._threads, self._processes:
+        with self.at_rest():
             if not self.database.exists():
                 self._create()
         with self.read() as db:
@@ -95,6 +95,12 @@ class Project:
         """Takes the `live` mark from the records of these ids, which stay on as history."""
         with self.write() as db:
             db.execute(f"UPDATE {table} SET live = false WHERE live AND {among(key)}", id_list(ids))
+
+    @contextmanager
+    def at_rest(self) -> Iterator[None]:
+        """No process has the database open during the block, so its files can be copied."""
+        with self._threads, self._processes:
+            yield
 
     def _create(self) -> None:
         # Built under another name, so that an interrupted start leaves no half-made project.

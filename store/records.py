@@ -11,6 +11,9 @@ Stage = Literal["content_word", "paraphrase", "decomposition", "person"]
 TextField = Literal["draft", "rewrite", "substep", "select"]
 LeakKind = Literal["name", "doc", "meta"]
 
+# A later split must stay unseen by the earlier ones.
+SPLIT_RANKS = {"train": 0, "validation": 1, "test": 2}
+
 # Authors of a text, beside a teacher's model name and "person:NAME".
 LOCAL = "local"
 IMPORTED = "imported"

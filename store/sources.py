@@ -47,10 +47,19 @@ def digests(project: Project, table: Table) -> dict[str, str]:
 
 
 def save(project: Project, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    ids = [row["id"] for row in rows]
+    """Verdicts on an instruction or a gold tool that changed are pending again."""
+    if not (ids := [row["id"] for row in rows]):
+        return
     with project.write():
         project.retire(table, "id", ids)
         project.append(table, rows)
-        if table == "instructions":
-            for derived in ("assessments", "verdicts", "trajectories"):
-                project.retire(derived, "instruction_id", ids)
+        if table == "tools":
+            ids = project.column(f"SELECT instruction_id FROM verdicts WHERE live AND {among('tool_id')}", id_list(ids))
+        for derived in ("assessments", "verdicts", "trajectories"):
+            project.retire(derived, "instruction_id", ids)
+
+
+def source_names(project: Project) -> list[str]:
+    return project.column(
+        "SELECT source FROM tools WHERE live UNION SELECT source FROM instructions WHERE live ORDER BY source"
+    )

@@ -77,3 +77,17 @@ SELECT *, nullif(list_position(candidates, tool), 0) AS rank FROM (
     SELECT instruction_id, generate_subscripts(substeps, 1) - 1 AS "index", unnest(substeps, max_depth := 2)
     FROM trajectories WHERE live
 );
+
+-- What `goldsift sql` documents: current records only.
+CREATE SCHEMA IF NOT EXISTS curated;
+CREATE OR REPLACE VIEW curated.tools AS SELECT * EXCLUDE (digest, live) FROM main.tools WHERE live;
+CREATE OR REPLACE VIEW curated.instructions AS
+SELECT id, instruction, gold, split, unknown, contested, source FROM main.instructions WHERE live;
+CREATE OR REPLACE VIEW curated.pairs AS FROM main.pairs;
+CREATE OR REPLACE VIEW curated.trajectories AS
+SELECT * EXCLUDE (substeps, leaks, decided, live) FROM main.trajectories WHERE live;
+CREATE OR REPLACE VIEW curated.substeps AS FROM main.substeps;
+CREATE OR REPLACE VIEW curated.leaks AS FROM main.leaks;
+CREATE OR REPLACE VIEW curated.decisions AS FROM main.standing_decisions;
+CREATE OR REPLACE VIEW curated.split_overlaps AS FROM main."overlaps";
+CREATE OR REPLACE VIEW curated.recipes AS FROM main.recipes;

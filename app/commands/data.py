@@ -39,6 +39,13 @@ export_options = options(
         type=int,
         help="Characters of each description; 0 for whole documents.",
     ),
+    setting(
+        "--format",
+        "export.formats",
+        multiple=True,
+        metavar="NAME",
+        help="Add messages, parquet, beir, llamafactory or verl.",
+    ),
     setting("--reasoning/--no-reasoning", "export.reasoning", help="Without it, rows hold only the action."),
     setting(
         "--keep-overlap/--drop-overlap",
@@ -97,8 +104,20 @@ def export_command(folder: Path, **given: Any) -> None:
 def run(folder: Path, **given: Any) -> None:
     """Import, curate and export in one go."""
     import_files(folder, given)
-    curate_project(folder, given)
+    # A project remembers how it was curated; export options hold for one export.
+    curate_project(folder, {name: value for name, value in given.items() if not name.startswith("set__export")})
     export_project(folder, given)
 
 
-COMMANDS = [import_command, export_command, run]
+@click.command()
+@project_option
+@click.argument("destination", required=False, type=click.Path(path_type=Path))
+def backup(folder: Path, destination: Path | None) -> None:
+    """Copy the project to a new folder, by default under PROJECT/backups. Others can go on working."""
+    from curation.backup import back_up
+    from store.project import Project
+
+    click.echo(f"Backed up to {back_up(Project(folder), destination)}")
+
+
+COMMANDS = [run, import_command, export_command, backup]

@@ -1,47 +1,120 @@
-"""Commands that only look: status and list."""
+"""Commands that only look: status, list and sql."""
 
 import json
+import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from app.commands.shared import project_option
+from app.commands.shared import options, project_option
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from store.project import Project
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+# A table is for reading; --json and --csv give every row.
+TABLE_ROWS = 50
+
+output_options = options(
+    click.option("--json", "output", flag_value="json", help="Print JSON Lines."),
+    click.option("--csv", "output", flag_value="csv", help="Print CSV that is safe to open in a spreadsheet."),
+)
 
 
 def print_funnel(project: "Project") -> None:
+    from curation.funnel import funnel_steps
     from store.listings import funnel
 
-    for name, count in funnel(project).items():
-        click.echo(f"{count:>9,}  {name}")
+    for label, count in funnel_steps(funnel(project)):
+        click.echo(f"{count:>9,}  {label}")
+
+
+def print_frame(frame: "pl.DataFrame", output: str | None) -> None:
+    from curation.export.spreadsheet import write_csv
+
+    if output == "csv":
+        sys.stdout.buffer.write(write_csv(frame))
+    elif output == "json":
+        for part in frame.iter_slices():
+            sys.stdout.buffer.write(part.write_ndjson().encode())
+    else:
+        _print_table(frame)
+
+
+def _print_table(frame: "pl.DataFrame") -> None:
+    """At a terminal, the first rows, fitted to its width. In a pipe, all rows with tabs between the cells."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(value: object) -> str:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+    if not sys.stdout.isatty():
+        sys.stdout.writelines("\t".join(map(cell, row)) + "\n" for row in [frame.columns, *frame.iter_rows()])
+        return
+    more = f"{TABLE_ROWS} of {len(frame):,} rows. --json and --csv give all." if len(frame) > TABLE_ROWS else None
+    table = Table(*frame.columns, caption=more)
+    for row in frame.head(TABLE_ROWS).iter_rows():
+        table.add_row(*(Text(cell(value)[:200]) for value in row))
+    Console().print(table)
 
 
 @click.command()
 @project_option
-@json_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status(folder: Path, as_json: bool) -> None:
     """Show the funnel, data health, audit progress and cost."""
+    from curation.health import health
     from store.listings import funnel
     from store.project import Project
 
-    click.echo(json.dumps(funnel(Project(folder))))
+    project = Project(folder)
+    findings = health(project)
+    if as_json:
+        click.echo(json.dumps({"funnel": funnel(project), "health": list(map(asdict, findings))}))
+        return
+    click.secho("Funnel", bold=True)
+    print_funnel(project)
+    click.secho("\nData health", bold=True)
+    for finding in findings:
+        click.echo(f"{finding.count:>9,}  {finding.title}. {finding.advice}")
+        click.secho(f"{'':11}{'; '.join(finding.examples[:3])}", dim=True)
+    if not findings:
+        click.echo("  Nothing to report.")
 
 
 @click.command("list")
-@click.argument("name", type=click.Choice(["tools", "instructions", "pairs", "trajectories", "leaks"]))
+@click.argument("name", type=click.Choice(["tools", "instructions", "pairs", "trajectories", "leaks", "unreached"]))
 @project_option
-@json_option
-def list_command(name: str, folder: Path, as_json: bool) -> None:
-    """Print a table of the project, or JSON Lines."""
+@output_options
+def list_command(name: str, folder: Path, output: str | None) -> None:
+    """Print a table of the project."""
     from store.listings import listing
     from store.project import Project
 
-    click.echo(listing(Project(folder), name).write_ndjson(), nl=False)
+    frame = listing(Project(folder), name)
+    # Only the first columns fit a terminal.
+    print_frame(frame if output else frame[:, : 8 if name == "leaks" else 6], output)
 
 
-COMMANDS = [status, list_command]
+@click.command()
+@click.argument("query")
+@project_option
+@output_options
+def sql(query: str, folder: Path, output: str | None) -> None:
+    """Run a read-only DuckDB query.
+
+    The views are tools, instructions, pairs, trajectories, substeps, leaks, decisions, split_overlaps and recipes.
+    """
+    from store import adhoc
+    from store.project import Project
+
+    print_frame(adhoc.query(Project(folder), query), output)
+
+
+COMMANDS = [status, list_command, sql]

@@ -33,7 +33,7 @@ def options(*decorators: Decorator) -> Decorator:
 
 
 def setting(flag: str, key: str, **attributes: Any) -> Decorator:
-    """An option that changes a setting such as "retriever.k". The project remembers it."""
+    """An option that changes a setting such as "retriever.k"."""
     return click.option(flag, "set__" + key.replace(".", "__"), default=None, **attributes)
 
 

@@ -1,10 +1,13 @@
 """Reads an export. Training and evaluation need nothing else."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json, to_json
 
 from curation.catalog import Catalog
 from curation.retrieval import open_retriever
@@ -16,6 +19,29 @@ from store.records import Tool
 FORMAT = "goldsift-export"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+ROW_FILES = ["sft/train", "sft/validation", "grpo/train", "grpo/validation", "eval/validation", "eval/test"]
+
+# Python's `splitlines` also breaks at these three, which JSON leaves as they are.
+_LINE_BREAKS = re.compile("\x85|\u2028|\u2029".encode())
+
+
+def read_jsonl(path: Path) -> Iterator[dict[str, Any]]:
+    try:
+        with path.open("rb") as lines:
+            yield from map(from_json, lines)
+    except (OSError, ValueError) as error:
+        raise GoldsiftError(f"Cannot read {path}: {error}") from error
+
+
+def json_line(row: object) -> bytes:
+    line = to_json(row)
+    return (line if line.isascii() else _LINE_BREAKS.sub(lambda m: b"\\u%04x" % ord(m[0].decode()), line)) + b"\n"
+
+
+def write_jsonl(path: Path, rows: Iterable[object]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.writelines(map(json_line, rows))
 
 
 class ExportFolder:
@@ -34,12 +60,7 @@ class ExportFolder:
 
     def rows(self, name: str) -> Iterator[dict[str, Any]]:
         """The rows of a file such as "sft/train" or "eval/test"."""
-        path = self.path / f"{name}.jsonl"
-        try:
-            with path.open("rb") as lines:
-                yield from map(json.loads, lines)
-        except (OSError, ValueError) as error:
-            raise GoldsiftError(f"Cannot read {path}: {error}") from error
+        return read_jsonl(self.path / f"{name}.jsonl")
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -79,7 +79,7 @@ def _eval_row(case: Case, trajectory: Trajectory) -> Row:
         "instruction": instruction.instruction,
         "gold": trajectory.gold,
         "raw_gold": [tool for tool in instruction.gold if tool not in instruction.unknown],
-        "audited_gold": trajectory.gold if case.audited_blind else None,
+        "audited": case.audited_blind,
         "substeps": [{"text": substep.text, "tool": substep.tool} for substep in substeps],
     }
 

@@ -7,58 +7,112 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_json
-
-from curation.export.folder import FORMAT, FORMAT_VERSION, MANIFEST, ExportFolder
-from curation.export.rows import rows_for
+from curation.export.card import data_card
+from curation.export.folder import FORMAT, FORMAT_VERSION, MANIFEST, ROW_FILES, ExportFolder, json_line, write_jsonl
+from curation.export.formats import FORMATS
+from curation.export.rows import Rows, rows_for
 from curation.files import replacing_folder
 from curation.pipeline import Curator
 from curation.progress import Progress, silent
 from curation.settings import Settings
-from store import cases, listings
+from store import cases, listings, sources
 from store.errors import GoldsiftError
 from store.project import Project
 
-ROW_FILES = ["sft/train", "sft/validation", "grpo/train", "grpo/validation", "eval/validation", "eval/test"]
+# What a file manager leaves in any folder that it shows.
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def export(project: Project, settings: Settings, out: Path | None = None, progress: Progress = silent) -> ExportFolder:
     out = (out or project.folder / "export").resolve()
+    check_export(settings, out)
     curator = Curator(project, settings, progress)
     curator.apply_decisions()
-    funnel = listings.funnel(project)
-    if funnel["pending"] == funnel["instructions"]:
-        raise GoldsiftError("Nothing is curated yet. Run `goldsift curate` first.")
-    if out.exists():
-        ExportFolder(out)
-    counts: Counter[str] = Counter()
-    held: Counter[str] = Counter()
+    ids = sources.instruction_ids(project)
+    outdated = set(cases.untaught(project, curator.recipe))
+    if len(outdated) == len(ids):
+        raise GoldsiftError("Nothing is curated under the present data and settings. Run `goldsift curate` first.")
     with replacing_folder(out) as folder:
-        (folder / "tools.jsonl").write_bytes(b"".join(to_json(tool) + b"\n" for tool in curator.catalog))
-        with ExitStack() as stack:
-            for part in ("sft", "grpo", "eval"):
-                (folder / part).mkdir()
-            files = {name: stack.enter_context((folder / f"{name}.jsonl").open("wb")) for name in ROW_FILES}
-            for done, case in enumerate(cases.stream(project), 1):
-                rows = rows_for(case, curator.catalog, settings.export)
-                held.update(rows.held)
-                for part, found in (("sft", rows.sft), ("grpo", rows.grpo), ("eval", rows.eval)):
-                    for row in found:
-                        files[f"{part}/{case.instruction.split}"].write(to_json(row) + b"\n")
-                        counts[f"{part}/{case.instruction.split}"] += 1
-                progress("Exporting", done, funnel["instructions"])
+        write_jsonl(folder / "tools.jsonl", curator.catalog)
+        counts, held = _write_rows(folder, curator, ids, outdated)
+        for name in settings.export.formats:
+            FORMATS[name](folder)
         manifest: dict[str, Any] = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
+            "sources": sources.source_names(project),
             "settings": settings.model_dump(exclude={"teacher"}),
-            "teacher": settings.teacher.model or settings.teacher.name,
+            "teacher": "local" if settings.teacher.name == "local" else settings.teacher.model,
+            "authors": listings.authors(project),
             "counts": {name: counts[name] for name in ROW_FILES},
             "held_back": dict(sorted(held.items())),
-            "funnel": funnel,
-            "files": {
-                str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
-                for path in sorted(folder.rglob("*.jsonl"))
-            },
+            "funnel": listings.funnel(project),
+            "leaks": listings.leak_counts(project),
         }
-        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        (folder / "README.md").write_bytes(data_card(manifest, []).encode())
+        manifest["files"] = {name: _sha256(folder / name) for name in _files(folder)}
+        (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
+        _refuse_foreign_files(out)
     return ExportFolder(out)
+
+
+def check_export(settings: Settings, out: Path) -> None:
+    """Fails now if the export would fail later."""
+    if unknown := [name for name in settings.export.formats if name not in FORMATS]:
+        raise GoldsiftError(f"There is no export format {unknown[0]}. Choose from {', '.join(FORMATS)}.")
+    _refuse_foreign_files(out)
+
+
+def _refuse_foreign_files(out: Path) -> None:
+    if out.is_file():
+        raise GoldsiftError(f"{out} is a file. An export needs a folder.")
+    try:
+        ours = {MANIFEST, *ExportFolder(out).manifest["files"]}
+    except GoldsiftError:
+        ours = set()
+    if foreign := next((name for name in _files(out) if name not in ours), None):
+        raise GoldsiftError(
+            f"{out} holds {foreign}, which goldsift did not write, and an export replaces its whole folder. "
+            "Move that away, or choose another --out."
+        )
+
+
+def _write_rows(
+    folder: Path, curator: Curator, ids: list[str], outdated: set[str]
+) -> tuple[Counter[str], Counter[str]]:
+    """Returns the rows in each file, and what was held back by reason."""
+    counts: Counter[str] = Counter()
+    held: Counter[str] = Counter()
+    with ExitStack() as stack:
+        for part in ("sft", "grpo", "eval"):
+            (folder / part).mkdir()
+        files = {name: stack.enter_context((folder / f"{name}.jsonl").open("wb")) for name in [*ROW_FILES, "verdicts"]}
+        done = 0
+        for chunk in cases.chunks(ids):
+            # In one read, so that the verdicts are those behind the rows.
+            with curator.project.read():
+                loaded, verdicts = cases.load(curator.project, chunk), listings.verdicts(curator.project, chunk)
+            for case in loaded:
+                instruction = case.instruction
+                due = instruction.id in outdated
+                rows = Rows(held=["pending"]) if due else rows_for(case, curator.catalog, curator.settings.export)
+                held.update(rows.held)
+                for part, found in (("sft", rows.sft), ("grpo", rows.grpo), ("eval", rows.eval)):
+                    if found:
+                        files[f"{part}/{instruction.split}"].writelines(map(json_line, found))
+                        counts[f"{part}/{instruction.split}"] += len(found)
+                if rows.grpo or rows.eval:
+                    files["verdicts"].writelines(map(json_line, verdicts[instruction.id]))
+            done += len(chunk)
+            curator.progress("Exporting", done, len(ids))
+    return counts, held
+
+
+def _files(folder: Path) -> list[str]:
+    paths = (path for path in folder.rglob("*") if not path.is_dir() or path.is_symlink())
+    return sorted(path.relative_to(folder).as_posix() for path in paths if path.name not in _LITTER)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,7 +11,7 @@ from curation.importing.report import ImportReport
 from curation.importing.secrets import mask_secrets
 from curation.readers.entries import MAX_GOLD, InstructionEntry, ToolEntry
 from store.errors import GoldsiftError
-from store.records import Instruction, Plan, Split, Step, Tool, digest
+from store.records import SPLIT_RANKS, Instruction, Plan, Split, Step, Tool, digest
 
 MAX_RECORD_CHARS = 1_000_000
 
@@ -141,8 +141,7 @@ def _fold(first: Arrival[Instruction], repeat: Arrival[Instruction]) -> None:
         }
     )
     first.digest = digest(sorted([first.digest, repeat.digest]))
-    order: list[Split | None] = [None, "train", "validation", "test"]
-    first.given_split = max(first.given_split, repeat.given_split, key=order.index)
+    first.given_split = max(first.given_split, repeat.given_split, key=lambda split: SPLIT_RANKS.get(split or "", -1))
 
 
 def _cleaned(value: Any, where: str, report: ImportReport) -> Any:

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from curation import readers
+from curation.catalog import summary
 from curation.importing.batch import Arrival, ImportOptions, gather_instructions, gather_tools, resolved
 from curation.importing.names import ToolNames
 from curation.importing.report import ImportReport
 from curation.importing.splits import assign_split
 from curation.progress import Progress, silent
 from curation.readers.entries import InstructionEntry, ToolEntry
-from curation.text.duplicates import best_matches
+from curation.text.duplicates import best_matches, exact_repeats
+from curation.text.spelling import wording
 from store import cases, imports, sources
 from store.errors import GoldsiftError
 from store.project import Project
-from store.records import Instruction, Tool
-
-SPLIT_RANKS = {"train": 0, "validation": 1, "test": 2}
+from store.records import SPLIT_RANKS, Instruction, Tool
 
 
 def import_paths(
@@ -55,6 +55,7 @@ def import_paths(
         sources.save(project, "tools", [arrival.row() for arrival in new_tools])
         if new_tools:
             _settle_unknown_gold(project, names)
+            _find_twins(project)
         _save_instructions(project, arrivals, names, report)
         if arrivals:
             report.overlaps = _find_overlaps(project)
@@ -126,8 +127,16 @@ def _settle_unknown_gold(project: Project, names: ToolNames) -> None:
     sources.save(project, "instructions", rows)
 
 
+def _find_twins(project: Project) -> None:
+    tools = sources.tools(project)
+    matches = best_matches([wording(summary(tool)) for tool in tools], range(len(tools)))
+    imports.save_likenesses(project, "tool_twins", [tool.id for tool in tools], matches)
+
+
 def _find_overlaps(project: Project) -> int:
     ids, texts, splits = (column.to_list() for column in imports.texts(project))
-    matches = best_matches(texts, [SPLIT_RANKS[split] for split in splits])
-    imports.save_overlaps(project, [(ids[text], ids[other], likeness) for text, other, likeness in matches])
-    return len(matches)
+    texts = list(map(wording, texts))
+    imports.save_likenesses(project, "repeated_instructions", ids, exact_repeats(texts))
+    overlaps = best_matches(texts, [SPLIT_RANKS[split] for split in splits])
+    imports.save_likenesses(project, "overlaps", ids, overlaps)
+    return len(overlaps)

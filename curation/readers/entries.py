@@ -3,6 +3,7 @@
 import ast
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
@@ -25,6 +26,16 @@ class Row:
     where: str
     raw: dict[str, Any]
     fields: dict[str, Any]
+
+    @property
+    def source(self) -> str:
+        """The file with its folder's name, which is often what names the data set."""
+        return _with_folder(self.path)
+
+
+@cache
+def _with_folder(path: Path) -> str:
+    return "/".join(path.resolve().parts[-2:]).lstrip("/")
 
 
 def unpacked(value: Any) -> Any:
@@ -154,6 +165,6 @@ def instruction(row: Row, /, **fields: Any) -> InstructionEntry:
 
 def _entry(kind: Any, row: Row, fields: dict[str, Any]) -> Any:
     try:
-        return kind.model_validate({**fields, "where": row.where, "source": row.path.name})
+        return kind.model_validate({**fields, "where": row.where, "source": row.source})
     except ValidationError as error:
         raise GoldsiftError(f"{row.where}: {first_problem(error)}") from error

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from curation.readers.entries import Found, LeftOut, Row, instruction, split_name
 from curation.readers.files import read_text, separated
 from store.errors import GoldsiftError
-
-SPLIT_ORDER = {"train": 0, "validation": 1, "test": 2}
+from store.records import SPLIT_RANKS
 
 
 class Query(NamedTuple):
@@ -36,12 +35,12 @@ def judged(queries: Iterable[Query], judgements: Iterable[tuple[str, str, str, s
             relevant = float(score.replace(",", ".")) > 0
         except ValueError:
             raise GoldsiftError(f"{where}: the score {score!r} is not a number.") from None
-        if split_name(split) not in SPLIT_ORDER:
+        if split_name(split) not in SPLIT_RANKS:
             raise GoldsiftError(f"{where}: the file must be named for train, dev, validation or test.")
         if relevant:
             gold.setdefault(query_id, {})[tool_id] = None
             # A query in two splits belongs to the one that must stay unseen.
-            splits[query_id] = max(split_name(split), splits.get(query_id, "train"), key=SPLIT_ORDER.__getitem__)
+            splits[query_id] = max(split_name(split), splits.get(query_id, "train"), key=SPLIT_RANKS.__getitem__)
     return [
         instruction(query.row, id=key, instruction=query.text, gold=list(gold[key]), split=splits[key])
         if (key := str(query.id).strip()) in gold

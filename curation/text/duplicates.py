@@ -1,4 +1,4 @@
-"""Finds texts that are the same or nearly so, without comparing all pairs.
+"""Finds texts that are the same or nearly so, without comparing all pairs. Give it texts as `wording` spells them.
 
 Likeness is the Jaccard index of the texts' word pairs. Two texts that reach the threshold must share one of
 their few rarest word pairs, so only those are joined. No pair above the threshold is missed.
@@ -10,10 +10,14 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from curation.text.spelling import wording
-
 NEAR_DUPLICATE = 0.8
 _BLOCK = 2000
+
+
+def exact_repeats(texts: Sequence[str]) -> list[tuple[int, int, float]]:
+    """For each text that repeats an earlier one: its position, the first one's, and a likeness of 1."""
+    firsts: dict[str, int] = {}
+    return [(at, first, 1.0) for at, text in enumerate(texts) if (first := firsts.setdefault(text, at)) != at]
 
 
 def best_matches(texts: Sequence[str], ranks: Sequence[int]) -> list[tuple[int, int, float]]:
@@ -49,7 +53,7 @@ def _shingles(texts: Sequence[str]) -> tuple[csr_array, csr_array]:
     """Texts by word pairs: all of them, and each text's rarest."""
     hashes, counts = [], []
     for start in range(0, len(texts), 10 * _BLOCK):
-        words = pl.Series([f"^ {wording(text)}" for text in texts[start : start + 10 * _BLOCK]]).str.split(" ")
+        words = pl.Series([f"^ {text}" for text in texts[start : start + 10 * _BLOCK]]).str.split(" ")
         pairs = words.list.eval((pl.element().shift() + " " + pl.element()).drop_nulls().hash().unique())
         hashes.append(pairs.explode().to_numpy())
         counts.append(pairs.list.len().to_numpy())

@@ -15,8 +15,11 @@ CREATE TABLE instructions (
 
 CREATE TABLE imports ("at" TIMESTAMP DEFAULT current_localtimestamp(), report VARCHAR);
 
--- Derived from the instructions, and made again by every import.
+-- Derived, and made again by every import: instructions that repeat one of a later split,
+-- and instructions or tools that repeat another.
 CREATE TABLE "overlaps" (instruction_id VARCHAR, other_id VARCHAR, similarity DOUBLE);
+CREATE TABLE repeated_instructions (id VARCHAR, other_id VARCHAR, similarity DOUBLE);
+CREATE TABLE tool_twins (id VARCHAR, other_id VARCHAR, similarity DOUBLE);
 
 CREATE TABLE recipes (recipe VARCHAR, settings VARCHAR, "at" TIMESTAMP DEFAULT current_localtimestamp());
 

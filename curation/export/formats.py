@@ -1,0 +1,126 @@
+"""Other shapes of an export's rows, for other tools. Each is made from the files already written."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from curation.catalog import searchable_text
+from curation.export.folder import ROW_FILES, read_jsonl, write_jsonl
+from store.records import Tool
+
+TRAINING_SPLITS = ("train", "validation")
+
+_TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
+_MESSAGES = pa.list_(pa.struct({"role": _TEXT, "content": _TEXT}))
+_TRACE = {"stage": _TEXT, "instruction_id": _TEXT, "index": pa.int64()}
+_ROW = {"prompt": _MESSAGES, "gold": _TEXTS, "candidates": _TEXTS, "instruction": _TEXT, "substep": _TEXT, **_TRACE}
+SCHEMAS = {
+    "sft": {**_ROW, "completion": _MESSAGES},
+    "grpo": _ROW,
+    "eval": {
+        "instruction_id": _TEXT,
+        "instruction": _TEXT,
+        "gold": _TEXTS,
+        "raw_gold": _TEXTS,
+        "audited": pa.bool_(),
+        "substeps": pa.list_(pa.struct({"text": _TEXT, "tool": _TEXT})),
+    },
+    "verl": {
+        "data_source": _TEXT,
+        "prompt": _MESSAGES,
+        "ability": _TEXT,
+        "reward_model": pa.struct({"style": _TEXT, "ground_truth": _TEXT}),
+        "extra_info": pa.struct({"split": _TEXT, "index": pa.int64(), "instruction_id": _TEXT}),
+    },
+}
+
+
+def write_messages(folder: Path) -> None:
+    """OpenAI-style conversations. Line for line the SFT files, which trace them."""
+    for split in TRAINING_SPLITS:
+        rows = read_jsonl(folder / f"sft/{split}.jsonl")
+        write_jsonl(folder / f"messages/{split}.jsonl", ({"messages": r["prompt"] + r["completion"]} for r in rows))
+
+
+def write_parquet(folder: Path) -> None:
+    for name in ROW_FILES:
+        _parquet(folder / f"parquet/{name}.parquet", read_jsonl(folder / f"{name}.jsonl"), name.split("/")[0])
+
+
+def write_beir(folder: Path) -> None:
+    """The curated gold as a retrieval data set."""
+    tools = map(Tool.model_validate, read_jsonl(folder / "tools.jsonl"))
+    write_jsonl(
+        folder / "beir/corpus.jsonl",
+        ({"_id": tool.id, "title": tool.title, "text": searchable_text(tool).strip()} for tool in tools),
+    )
+    (folder / "beir/qrels").mkdir()
+
+    def queries() -> Iterator[dict[str, str]]:
+        for split, name in {"train": "grpo/train", "dev": "eval/validation", "test": "eval/test"}.items():
+            with (folder / f"beir/qrels/{split}.tsv").open("w", encoding="utf-8", newline="") as file:
+                qrels = csv.writer(file, delimiter="\t", lineterminator="\n")
+                qrels.writerow(["query-id", "corpus-id", "score"])
+                for row in read_jsonl(folder / f"{name}.jsonl"):
+                    if row["gold"] and row.get("stage") != "select":
+                        qrels.writerows((row["instruction_id"], tool, 1) for tool in row["gold"])
+                        yield {"_id": row["instruction_id"], "text": row["instruction"]}
+
+    write_jsonl(folder / "beir/queries.jsonl", queries())
+
+
+def write_llamafactory(folder: Path) -> None:
+    """With it, the export folder is a `dataset_dir` for LLaMA-Factory."""
+    write_messages(folder)
+    tags = {"role_tag": "role", "content_tag": "content"} | {f"{r}_tag": r for r in ("user", "assistant", "system")}
+    info = {
+        f"goldsift_{split}": {
+            "file_name": f"messages/{split}.jsonl",
+            "formatting": "sharegpt",
+            "columns": {"messages": "messages"},
+            "tags": tags,
+        }
+        for split in TRAINING_SPLITS
+    }
+    (folder / "dataset_info.json").write_text(json.dumps(info, indent=2) + "\n", encoding="utf-8")
+
+
+def write_verl(folder: Path) -> None:
+    for split in TRAINING_SPLITS:
+        rows = (
+            {
+                "data_source": "goldsift",
+                "prompt": row["prompt"],
+                "ability": row["stage"],
+                "reward_model": {
+                    "style": "rule",
+                    "ground_truth": json.dumps({key: row[key] for key in ("stage", "gold", "candidates")}),
+                },
+                "extra_info": {"split": split, "index": number, "instruction_id": row["instruction_id"]},
+            }
+            for number, row in enumerate(read_jsonl(folder / f"grpo/{split}.jsonl"))
+        )
+        _parquet(folder / f"verl/{split}.parquet", rows, "verl")
+
+
+def _parquet(path: Path, rows: Iterable[dict[str, Any]], kind: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    schema, remaining = pa.schema(SCHEMAS[kind]), iter(rows)
+    with parquet.ParquetWriter(path, schema) as writer:
+        while batch := list(islice(remaining, 5000)):
+            writer.write_table(pa.Table.from_pylist(batch, schema=schema))
+
+
+FORMATS: dict[str, Callable[[Path], None]] = {
+    "messages": write_messages,
+    "parquet": write_parquet,
+    "beir": write_beir,
+    "llamafactory": write_llamafactory,
+    "verl": write_verl,
+}
