@@ -6,7 +6,7 @@ from store.project import Project
 from store.records import digest
 
 # Raise it when a change to the code changes assessments.
-VERSION = 1
+VERSION = 2
 
 
 def assessment_recipe(project: Project, settings: Settings) -> str:

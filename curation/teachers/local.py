@@ -1,11 +1,16 @@
-"""The teacher that needs no LLM. Its substeps are the user's own clauses, and its reasoning is templated."""
+"""The teacher that needs no LLM. Its substeps are the user's own phrases, and its reasoning is templated."""
 
 from collections.abc import Sequence
 
-from curation.catalog import Catalog, summary
-from curation.text.clauses import clauses
+from curation.catalog import Catalog, searchable_text, summary
+from curation.scoring.alignment import align
+from curation.text.clauses import gist, segments
 from curation.text.encoder import load_encoder
+from curation.text.words import content_words, stem, stems
 from store.records import LOCAL, Evidence, Plan, Step, Substep
+
+CITED_WORDS = 4
+_COUNTS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight"]
 
 
 class LocalTeacher:
@@ -22,22 +27,37 @@ class LocalTeacher:
     async def decompose(
         self, instruction: str, gold: Sequence[str], evidence: Sequence[Evidence], may_drop: bool
     ) -> Plan:
-        pairs = {pair.tool_id: pair for pair in evidence}
-        steps = [
-            Step(text=pairs[tool].clause if tool in pairs else self._nearest(instruction, tool), tool=tool)
-            for tool in gold
-            if not may_drop or pairs[tool].own_clause
-        ]
-        return Plan(substeps=sorted(steps, key=lambda step: instruction.find(step.text)))
+        if len(gold) == 1 and [pair.tool_id for pair in evidence] == list(gold):
+            # A lone tool serves the whole instruction, and retrieves best with all of it.
+            return Plan(substeps=[Step(text=gist(instruction), tool=gold[0])])
+        found = segments(instruction)
+        places = {segment.text: place for place, segment in enumerate(found)}
+        pairs = [pair for pair in evidence if pair.tool_id in gold and pair.clause in places]
+        chosen = {pair.tool_id: (places[pair.clause], pair.own_clause) for pair in pairs}
+        # The assessment matched the tools that it believed in; this is another set.
+        if len(chosen) < len(gold) or not all(pair.own_clause for pair in pairs):
+            encoder = load_encoder(self.encoder_name)
+            tools = encoder.encode([summary(self.catalog[tool]) for tool in gold])
+            similarity = tools @ encoder.encode([segment.text for segment in found]).T
+            chosen = dict(zip(gold, align(similarity, found, [True] * len(gold)), strict=True))
+        steps = sorted((place, tool) for tool, (place, own) in chosen.items() if own or not may_drop)
+        return Plan(substeps=[Step(text=found[place].text, tool=tool) for place, tool in steps])
 
     async def rewrite(self, instruction: str, substeps: Sequence[str]) -> str:
         count = len(substeps)
-        return "The user asks for one thing." if count == 1 else f"The user asks for {count} things."
+        if count == 1:
+            return "The user asks for one thing, so one search is enough."
+        return (
+            f"The user asks for {_COUNTS[count] if count < len(_COUNTS) else count} things. Each gets its own search."
+        )
 
     async def explain(self, instruction: str, substeps: Sequence[Substep]) -> list[str]:
-        return [f"{self.catalog[substep.tool].title} fits this substep." for substep in substeps]
+        return [self._why(substep) for substep in substeps]
 
-    def _nearest(self, instruction: str, tool_id: str) -> str:
-        requests = clauses(instruction)
-        vectors = load_encoder(self.encoder_name).encode([summary(self.catalog[tool_id]), *requests])
-        return requests[(vectors[1:] @ vectors[0]).argmax()]
+    def _why(self, substep: Substep) -> str:
+        tool = self.catalog[substep.tool]
+        documented = set(stems(searchable_text(tool)))
+        shared = list({stem(word): word for word in content_words(substep.text) if stem(word) in documented}.values())
+        if not shared:
+            return f"{tool.title} is nearest in meaning to this substep."
+        return f"The substep is about: {', '.join(shared[:CITED_WORDS])}. {tool.title} covers that."

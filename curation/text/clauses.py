@@ -1,15 +1,101 @@
-"""Cuts an instruction into the requests that it makes."""
+"""Cuts an instruction into the requests that it makes, each as a phrase of the user's own words."""
 
 import re
+from typing import Literal, NamedTuple
 
-_BOUNDARY = re.compile(r"(?<=[.?!])\s+(?=[A-Z])|\n+|,? and (?=(?:also|then|get|find|provide|fetch|suggest)\b)")
-_LEAD_IN = re.compile(
-    r"^(?:(?:also|additionally|finally|lastly|then|please|(?:can|could) you|provide (?:me|us) with),? )+",
-    re.I,
-)
+from curation.text import phrasing
+from curation.text.coordination import parts
+from curation.text.words import content_words
+
+MAX_CLAUSES = 24
+_MORE = re.compile(r", | and (?:an?|the|some) | along with | as well as ")
+
+Role = Literal["request", "goal", "context"]
+
+
+class Segment(NamedTuple):
+    """A clause, or one of the things that it lists. A goal is a wish that the next sentence spells out."""
+
+    text: str
+    role: Role
+    clause: int
+    whole: bool
 
 
 def clauses(instruction: str) -> list[str]:
-    """Never empty."""
-    parts = (_LEAD_IN.sub("", part.strip()).rstrip(".?!") for part in _BOUNDARY.split(instruction))
-    return [part for part in parts if part] or [instruction]
+    """The requests, in order. Never empty."""
+    return [segment.text for segment in segments(instruction) if segment.whole and segment.role == "request"]
+
+
+def segments(instruction: str) -> list[Segment]:
+    """Every clause, followed by its parts. No text comes twice, and at least one is a request."""
+    found: dict[str, Segment] = {}
+    for index, (text, role) in enumerate(_clauses(instruction)):
+        found[text] = Segment(text, role, index, True)
+        for part in map(_phrase, parts(text) if role != "context" else []):
+            if _says_something(part):
+                found.setdefault(part, Segment(part, role, index, False))
+    return list(found.values())
+
+
+def gist(instruction: str) -> str:
+    """The instruction as one phrase, for a single tool that must serve all of it."""
+    return "; ".join(text for text, _ in _clauses(instruction))
+
+
+def _clauses(instruction: str) -> list[tuple[str, Role]]:
+    sentences = [_split(sentence) for sentence in phrasing.cut(instruction, phrasing.SENTENCE_END)]
+    sentences = [kept for sentence in sentences if (kept := [c for c in sentence if _says_something(_phrase(c))])]
+    roles: dict[str, Role] = {}
+    for index, sentence in enumerate(sentences):
+        following = sentences[index + 1][0] if index + 1 < len(sentences) else ""
+        spelled_out = bool(following) and not phrasing.ADDITIVE.match(following) and _role(following) != "context"
+        # "I need A. I need B." asks for both, unless the first only sets the scene.
+        spelled_out &= not phrasing.WISH.match(following) or _role(sentence[0]) == "context"
+        for clause in sentence:
+            role = "goal" if spelled_out and phrasing.WISH.match(clause) else _role(clause)
+            if roles.get(text := _phrase(clause)) != "request":
+                roles[text] = role
+    found = list(roles.items())
+    if "request" not in roles.values():
+        return [(text, "request") for text, _ in found[:MAX_CLAUSES]] or [(instruction.strip(), "request")]
+    if len(found) > MAX_CLAUSES:
+        found = [clause for clause in found if clause[1] == "request"][:MAX_CLAUSES]
+    return found
+
+
+def _split(sentence: str) -> list[str]:
+    pieces: list[str] = []
+    joined = ""
+    for piece in phrasing.cut(sentence, phrasing.NEXT_CLAUSE):
+        # Neither "check" in "check and cancel my order" nor "my wife" in "my wife and I need" is a clause.
+        bare_verb = " " not in _phrase(piece) and phrasing.LEADING_VERB.match(f"{_phrase(piece)} the ")
+        if bare_verb or re.fullmatch(r"[Mm]y \w+", piece):
+            joined = f"{piece} and "
+        else:
+            pieces.append(joined + piece)
+            joined = ""
+    return pieces or [sentence]
+
+
+def _role(clause: str) -> Role:
+    asks = phrasing.ASKS.match(clause) or phrasing.WISH.match(clause)
+    return "context" if phrasing.STATEMENT.match(clause) and not asks else "request"
+
+
+def _phrase(clause: str) -> str:
+    text = " ".join(clause.split())
+    if lead_in := phrasing.LEAD_IN.match(text):
+        text = text[lead_in.end() :]
+    purpose = phrasing.PURPOSE.search(phrasing.masked(text))
+    # A purpose that goes on to list more ("a joke to share and a quote") stays.
+    if purpose and len(content_words(text[: purpose.start()])) > 1 and not _MORE.search(text, purpose.end()):
+        text = text[: purpose.start()]
+    # Only the end is searched, which keeps a very long clause cheap.
+    text = text[:-60] + phrasing.SIGN_OFF.sub("", text[-60:], count=1)
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first.islower() and re.fullmatch(r"[^\W\d_]{2}[a-z'’-]*", first) else text
+
+
+def _says_something(phrase: str) -> bool:
+    return not phrasing.EMPTY_WORDS.issuperset(content_words(phrase))

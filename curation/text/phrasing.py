@@ -1,0 +1,109 @@
+"""How English speakers word a request. Text in another language matches none of it, and so stays whole."""
+
+import re
+
+
+def _any(words: str) -> str:
+    return "(?:" + "|".join(word.replace("_", " ") for word in words.split()) + ")"
+
+
+def _pattern(source: str) -> re.Pattern[str]:
+    return re.compile(source, re.IGNORECASE)
+
+
+# Verbs that say only "give it to me".
+_DELIVER = _any(
+    "provide providing give giving fetch fetching get getting retrieve retrieving show showing tell obtain gather "
+    "gathering suggest suggesting recommend recommending find_out finding find know see have receive learn"
+)
+_VERB = _any(
+    "provide give fetch get retrieve tell obtain gather suggest recommend find calculate convert generate create "
+    "verify validate translate analyze analyse extract send add delete remove modify cancel remind notify inform "
+    "help assist let determine identify explain summarize summarise compute evaluate locate include write apply "
+    "reserve perform detect confirm ensure explore discover solve save compare see make check show"
+)
+# These are nouns too, and count as verbs only before their object.
+_NOUN_OR_VERB = _any(
+    "search list download upload update book set change share use look play display schedule order track record "
+    "read open close start stop run call email post pay transfer buy sell query view take turn put move copy print "
+    "filter sort count plan review submit select store scan rate edit export import install test monitor purchase"
+)
+_OBJECT = _any("a an the my our me us it them this that these those all some any their its his her for up if whether")
+_ADDITIVE = _any(
+    "also additionally furthermore moreover finally lastly in_addition besides then next afterwards after_that "
+    "meanwhile plus and oh by_the_way at_the_same_time secondly second on_top_of_that"
+)
+_ADVERB = r"(?:(?:also|really|just|please|kindly|still|then|now|first|urgently|particularly|specifically) )*"
+_WISH = (
+    rf"(?:(?:(?:my \w+ and )?i|we|they|he|she)(?:['’]d|['’]ll| would| will)? {_ADVERB}"
+    r"(?:need|want|like|love|require|wish|appreciate)s?(?: it if you could)?"
+    rf"|(?:i|we)(?:['’]m|['’]re| am| are) {_ADVERB}(?:(?:looking|searching) (?:for|to)|interested in|in need of"
+    r"|curious(?: about)?|wondering|trying to|hoping to))"
+)
+_POLITE = (
+    r"(?:(?:can|could|would|will) (?:you|i|we)|please|kindly|is it possible (?:for you )?to"
+    rf"|it(?:['’]d| would) {_ADVERB}be \w+ (?:if (?:you|i|we) (?:could|can)|to))"
+)
+_COMMAND = rf"{_ADVERB}(?:{_VERB}\b|{_NOUN_OR_VERB} {_OBJECT}\b)"
+_QUESTION = r"(?:what|which|how|when|where|who|why|is there|are there)\b"
+PREPOSITION = _any("of for in on from at about to with by near between using during within based related that")
+
+SENTENCE_END = re.compile(
+    r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs|No|Mt)\.)(?<!\b(?:Mrs|Inc|e\.g|i\.e)\.)"
+    r"(?:(?<=[.?!])|(?<=[.?!]['\"’”]))\s+(?=[^\sa-z])|(?<=[?!;])\s+|(?<=[。？！；])|\s*\n\s*"
+)
+NEXT_CLAUSE = _pattern(
+    rf"(?:,? (?:and then|and|but|then|so),? |, (?:{_ADDITIVE},? )?)(?={_ADVERB}(?:{_WISH}\b|{_POLITE}\b|{_COMMAND}))"
+    rf"|,? and (?=(?:also|then|finally|would like|need|want)\b)|, and (?={_QUESTION})"
+)
+ADDITIVE = _pattern(rf"{_ADDITIVE}\b|(?:\S+ ){{1,4}}also\b")
+WISH = _pattern(rf"(?:{_ADDITIVE},? )*{_ADVERB}(?:{_WISH}|would like|need|want)\b")
+STATEMENT = _pattern(
+    rf"(?:{_ADDITIVE},? )*(?:i|we|my|our|the|it|this|these|they|he|she|there|as an?|thanks?|hi|hello|hey)\b(?!.*\?$)"
+)
+ASKS = _pattern(rf"(?:{_ADDITIVE},? )*{_POLITE}\b")
+LEAD_IN = _pattern(
+    rf"(?:(?:{_ADDITIVE}|first|firstly|specifically|hi|hey|hello|if possible|if so|now|just|{_POLITE}"
+    rf"|(?:{_WISH}|would like|need|want)(?: you)?(?: to)?|let (?:me|us) know|don['’]t forget to"
+    r"|(?:help|assist)(?: me| us)?(?: (?:in|with|by|to))?(?= )|(?:your )?(?:help|assistance) (?:in|with|to)"
+    rf"|{_DELIVER}(?: me| us)?(?: with| more about| about)?|the|an?|some|any)[,:!]? +)+"
+)
+SIGN_OFF = _pattern(r"(?:,? (?:for (?:me|us)|as well|too|please|thanks?(?: you)?|would be \w+))*[\s.?!,;:。？！；]*$")
+# Why the user asks says nothing about what is asked for.
+PURPOSE = _pattern(
+    r",? (?:so that|so (?:i|we)|in order to|because|that (?:i|we) (?:can|could)|for (?:my|our) upcoming"
+    r"|(?<!how )(?<!want )(?<!need )(?<!able )(?<!way )(?<!ways )(?<!api )(?<!model )(?<!tool )to "
+    + _any(
+        "ensure make keep help share add include incorporate entertain plan enhance stay inspire lighten impress "
+        "surprise engage showcase display use gather understand avoid optimize improve promote accompany break "
+        "spice bring boost motivate enjoy prepare assess"
+    )
+    + r")\b"
+)
+# What is left of "Can you look into that for me?" and of "Thanks for your help".
+EMPTY_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        f"{_DELIVER} {_ADDITIVE} first firstly specifically however help assist assistance please "
+        "thank thanks advance information info details data need needed "
+        "necessary relevant required task tasks request requests look check possible much appreciated hi hello hey "
+        "great would could greatly appreciate operation operations matter",
+    )
+)
+LEADING_VERB = _pattern(rf"(?:{_VERB}|{_NOUN_OR_VERB}(?= {_OBJECT}\b))(?: (?:for|up|if|whether))? ")
+TWO_VERBS = _pattern(rf"({_VERB}|{_NOUN_OR_VERB}) and ({_VERB}|{_NOUN_OR_VERB}) (?={_OBJECT}\b)")
+DETERMINER = _pattern(r"(?:the|an?|some|any|all|their|its|with) ")
+
+_QUOTED = re.compile(
+    r"""(?<!\w)(?:'[^'\n]{1,300}'|"[^"\n]{1,300}"|“[^”\n]{1,300}”|`[^`\n]{1,300}`|\([^()\n]*\))(?!\w)"""
+)
+
+
+def masked(text: str) -> str:
+    """The text at the same length, with the inside of quotes and brackets blanked so that nothing is cut there."""
+    return _QUOTED.sub(lambda found: found[0][0] + "_" * (len(found[0]) - 2) + found[0][-1], text)
+
+
+def cut(text: str, boundary: re.Pattern[str]) -> list[str]:
+    edges = [0, *(edge for found in boundary.finditer(masked(text)) for edge in found.span()), len(text)]
+    return [piece for start, end in zip(edges[::2], edges[1::2], strict=True) if (piece := text[start:end].strip())]
