@@ -1,0 +1,86 @@
+"""Showing things. Users' text goes through a template or `plain`, never through Markdown as it is."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+import streamlit as st
+
+ASSETS = Path(__file__).parent / "assets"
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def percent(share: float | None, digits: int = 0) -> str:
+    return "–" if share is None else f"{share:.{digits}%}"
+
+
+def cell(value: object) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
+    return "–" if value is None else str(value)
+
+
+def link(page: str, **parameters: str) -> str:
+    return f"{page}?{urlencode(parameters)}"
+
+
+_templates.filters |= {"percent": percent, "cell": cell}
+_templates.globals |= {"link": link}
+
+
+def markup(template: str, **values: Any) -> str:
+    """HTML from a macro of `templates/`, named as "file.macro", with every value escaped."""
+    file, macro = template.split(".")
+    return str(getattr(_templates.get_template(f"{file}.html").module, macro)(**values))
+
+
+def render(template: str, **values: Any) -> None:
+    st.html(markup(template, **values))
+
+
+def asset(name: str) -> str:
+    return (ASSETS / name).read_text(encoding="utf-8")
+
+
+def plain(text: str) -> str:
+    """For widget labels, which Streamlit reads as Markdown. Only a code span keeps it from making links."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {' '.join(text.split())} {fence}"
+
+
+def heading(title: str, purpose: str = "") -> None:
+    render("parts.heading", title=title, purpose=purpose)
+
+
+def text(content: str) -> None:
+    render("parts.text", content=content)
+
+
+def notice(content: str, tone: str = "info") -> None:
+    """Tones: info, good, warn and bad."""
+    render("parts.notice", content=content, tone=tone)
+
+
+def empty(title: str, advice: str) -> None:
+    render("parts.empty", title=title, advice=advice)
+
+
+def tiles(figures: Iterable[tuple[str, object, str]]) -> None:
+    """A row of figures, each a label, a value and a remark."""
+    render("parts.tiles", figures=figures)
+
+
+def table(rows: Sequence[Mapping[str, object]]) -> None:
+    """The keys of the rows are the column titles."""
+    render("parts.table", rows=rows)

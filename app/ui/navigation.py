@@ -1,0 +1,118 @@
+"""The frame around every page: sign-in, the sidebar, and errors as messages."""
+
+import logging
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+
+from app.ui import display, session
+from curation.audit.access import LONGEST_NAME, checked_name
+from store.errors import GoldsiftError
+from store.links import Person
+from store.project import Project
+
+
+class View(NamedTuple):
+    section: str
+    title: str
+    icon: str
+    # Pages that reach the server's files or the teacher's settings are the owner's alone.
+    for_annotators: bool = False
+
+
+# By module of `views/`, which is also the page's address.
+VIEWS = {
+    "overview": View("", "Overview", "dashboard"),
+    "data": View("", "Data", "upload_file"),
+    "audit": View("Annotate", "Audit", "fact_check", True),
+    "disagreements": View("Annotate", "Disagreements", "balance", True),
+    "estimates": View("Annotate", "Estimates", "query_stats", True),
+    "team": View("Annotate", "Team", "group"),
+    "trajectories": View("Inspect", "Trajectories", "route", True),
+    "leakage": View("Inspect", "Leakage", "water_drop", True),
+    "whatif": View("Inspect", "What-if", "tune"),
+    "tools": View("Inspect", "Tools", "handyman", True),
+    "export": View("Train", "Export", "download"),
+    "training": View("Train", "Training", "model_training"),
+    "runs": View("Train", "Runs", "monitoring"),
+    "playground": View("Train", "Playground", "science"),
+}
+
+_remember = st.components.v2.component("remember", js=display.asset("remember.js"))
+
+
+def run() -> None:
+    logo = str(display.ASSETS / "logo.svg")
+    st.set_page_config("goldsift", str(display.ASSETS / "icon.svg"), layout="wide", initial_sidebar_state=220)
+    st.html(f"<style>{''.join(sheet.read_text('utf-8') for sheet in sorted(display.ASSETS.glob('*.css')))}</style>")
+    if not (person := session.visitor()):
+        st.navigation([st.Page(_refuse, title="Sign in")], position="hidden").run()
+        return
+    st.logo(logo, size="large")
+    names = [name for name, view in VIEWS.items() if person.owner or view.for_annotators]
+    if not Project.exists(session.folder()):
+        names = ["data"]
+    sections: dict[str, list[StreamlitPage]] = {}
+    for name in names:
+        sections.setdefault(VIEWS[name].section, []).append(page(name, default=name == names[0]))
+    chosen = st.navigation(sections, expanded=True)
+    with st.sidebar:
+        _identity(person)
+    chosen.run()
+
+
+def page(name: str, default: bool = False) -> StreamlitPage:
+    """Also what `st.page_link` and `st.switch_page` take."""
+
+    def show() -> None:
+        try:
+            resolve_name(f"app.ui.views.{name}:show")()
+        except (GoldsiftError, OSError) as error:
+            report(error)
+
+    view = VIEWS[name]
+    return st.Page(show, title=view.title, icon=f":material/{view.icon}:", url_path=name, default=default)
+
+
+def report(error: Exception) -> None:
+    if session.person().owner:
+        display.notice(str(error), "bad")
+    else:
+        # The message may name a file or the teacher's endpoint.
+        logging.getLogger("goldsift").error("%s", error)
+        display.notice("That did not work. The project's owner will find the cause in the server's output.", "bad")
+
+
+def _identity(person: Person) -> None:
+    if session.needs_sign_in():
+        st.caption(f"Signed in as {display.plain(person.name)}")
+    else:
+        st.text_input(
+            "Annotating as",
+            person.name,
+            LONGEST_NAME,
+            key="name",
+            on_change=_rename,
+            icon=":material/person:",
+            label_visibility="collapsed",
+            placeholder="Your name",
+        )
+    _remember(key="remember", data={"name": session.cookie_name(), "value": session.credential()})
+
+
+def _rename() -> None:
+    try:
+        st.session_state["credential"] = checked_name(st.session_state["name"])
+    except GoldsiftError as error:
+        st.session_state["name"] = session.person().name
+        st.toast(str(error))
+
+
+def _refuse() -> None:
+    display.empty(
+        "Sign-in needed",
+        "Open this workbench through your personal link. If you have none, or yours has stopped working, "
+        "ask the project's owner for a new one.",
+    )
