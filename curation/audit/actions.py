@@ -1,0 +1,123 @@
+"""Turns what people do into decisions."""
+
+import uuid
+from collections.abc import Container
+from typing import Any, Literal
+
+from curation.audit.order import Queue
+from store import decisions, judgements, sources
+from store.errors import GoldsiftError
+from store.project import Project
+from store.records import Decision, Instruction, LeakKind, Record, TextField, Trajectory, digest
+
+Label = Literal["needed", "not_asked", "redundant"]
+
+
+class Submission(Record):
+    """An annotator's word on one item. The browser sends it until it is acknowledged; it is stored once."""
+
+    key: str
+    action: Literal["save", "skip", "undo"]
+    queue: Queue
+    item: str
+    marks: dict[str, Label] = {}
+    note: str = ""
+
+
+def submit(project: Project, annotator: str, submission: Submission, catalog: Container[str]) -> None:
+    item, key = submission.item, digest(annotator, submission.key)
+
+    def decision(kind: Any, value: str, tool_id: str = "") -> Decision:
+        return Decision(
+            key=key if kind == "review" else digest(key, kind, tool_id),
+            annotator=annotator,
+            instruction_id=item,
+            kind=kind,
+            value=value,
+            queue=submission.queue,
+            tool_id=tool_id,
+        )
+
+    with project.write():
+        if judgements.is_saved(project, key):
+            return
+        marks = submission.marks if submission.action == "save" else {}
+        _check(_instruction(project, item), marks, catalog)
+        own = [earlier for earlier in judgements.standing(project, [item]) if earlier.annotator == annotator]
+        withdrawn = {d.tool_id: "" for d in own if (d.kind, d.queue) == ("label", submission.queue)}
+        made = [decision("label", label, tool) for tool, label in (withdrawn | marks).items()]
+        note = submission.note.strip()
+        if submission.action != "undo" and note != next((d.value for d in own if d.kind == "note"), ""):
+            made.append(decision("note", note))
+        review = {"save": "done", "skip": "skipped", "undo": ""}[submission.action]
+        decisions.save(project, [*made, decision("review", review)])
+
+
+def settle(project: Project, annotator: str, instruction_id: str, tool_id: str, label: Label | Literal[""]) -> None:
+    """An empty label withdraws the annotator's settlement."""
+    _save(project, annotator, instruction_id, kind="label", value=label, queue="settle", tool_id=tool_id)
+
+
+def send_to_audit(project: Project, annotator: str, instruction_id: str, why: str) -> None:
+    """Puts the instruction at the front of the Fix queue, even if someone has done it before."""
+    _instruction(project, instruction_id)
+    _save(project, annotator, instruction_id, kind="suspect", value=why or "Sent to the audit.")
+
+
+class Passage(Record):
+    """One text of a trajectory, as a person sees it."""
+
+    trajectory: Trajectory
+    field: TextField
+    index: int | None = None
+
+    @property
+    def text(self) -> str:
+        return self.trajectory.text(self.field, self.index)
+
+    @property
+    def tool_id(self) -> str:
+        return "" if self.index is None else self.trajectory.substeps[self.index].tool
+
+
+def rule_span(
+    project: Project, annotator: str, passage: Passage, start: int, end: int, ruling: LeakKind | Literal["cleared"]
+) -> None:
+    if not 0 <= start < end <= len(passage.text):
+        raise GoldsiftError("Select some words of the text first.")
+    _revise(project, annotator, passage, kind="span", value=ruling, start=start, end=end, basis=digest(passage.text))
+
+
+def edit(project: Project, annotator: str, passage: Passage, text: str) -> None:
+    if not text.strip():
+        raise GoldsiftError("The text cannot be empty.")
+    _revise(project, annotator, passage, kind="edit", value=text.strip(), basis=passage.trajectory.basis)
+
+
+def withdraw_edit(project: Project, annotator: str, passage: Passage) -> None:
+    _revise(project, annotator, passage, kind="edit", value="")
+
+
+def ask_again(project: Project, annotator: str, passage: Passage) -> None:
+    _revise(project, annotator, passage, kind="retry", value=uuid.uuid4().hex)
+
+
+def _revise(project: Project, annotator: str, passage: Passage, **fields: Any) -> None:
+    _save(project, annotator, passage.trajectory.instruction_id, field=passage.field, tool_id=passage.tool_id, **fields)
+
+
+def _save(project: Project, annotator: str, instruction_id: str, **fields: Any) -> None:
+    decision = Decision(key=uuid.uuid4().hex, annotator=annotator, instruction_id=instruction_id, **fields)
+    decisions.save(project, [decision])
+
+
+def _instruction(project: Project, instruction_id: str) -> Instruction:
+    if not (found := sources.instructions(project, [instruction_id])):
+        raise GoldsiftError(f"The project has no instruction {instruction_id}.")
+    return found[0]
+
+
+def _check(instruction: Instruction, marks: dict[str, Label], catalog: Container[str]) -> None:
+    for tool, label in marks.items():
+        if tool not in catalog and (tool not in instruction.gold or label == "needed"):
+            raise GoldsiftError(f"{tool} is no tool of the catalog, so it cannot be gold for {instruction.id}.")

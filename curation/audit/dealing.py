@@ -1,0 +1,93 @@
+"""Deals a queue's items to annotators, so that only the chosen overlap is done twice."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import polars as pl
+
+from curation.audit.order import BLIND, Queue
+from store import queues
+from store.project import Project
+from store.queues import Review
+from store.records import digest
+
+DEFAULT_OVERLAP = 0.2
+# Items dealt ahead, so that the next one is on screen before the last is saved.
+HAND = 5
+# An open page renews its claims well within this time.
+CLAIM_SECONDS = 15 * 60
+
+
+class Hand(NamedTuple):
+    upcoming: list[str]
+    # What the annotator has finished or skipped, oldest first.
+    history: list[str]
+    skipped: list[str]
+    # Items of the queue that anyone has finished, and unfinished ones that others are holding.
+    done: int
+    with_others: int
+
+
+def overlap_share(project: Project) -> float:
+    share = queues.overlap_share(project)
+    return DEFAULT_OVERLAP if share is None else share
+
+
+def is_shared(instruction_id: str, share: float) -> bool:
+    return int(digest("overlap", instruction_id), 16) < share * 16**16
+
+
+def deal(
+    project: Project,
+    order: pl.Series,
+    annotator: str,
+    queue: Queue,
+    first: Sequence[str] = (),
+    handed_in: Collection[str] = (),
+) -> Hand:
+    """Tops up the annotator's hand. `first` goes to its front, whoever has done it; `handed_in` leaves it."""
+    with project.write():
+        now, share = time.time(), overlap_share(project)
+        suspects = queues.suspects(project) if queue == "fix" else {}
+        reviews = queues.reviews(project)
+        counted = [r for r in reviews if _counts(r, queue) and r.seq > suspects.get(r.instruction_id, 0)]
+        claims = queues.claims(project, queue)
+        finished = {(r.annotator, r.instruction_id) for r in counted if r.value == "done"}
+        held = {(c.annotator, c.instruction_id) for c in claims if c.annotator != annotator and c.until > now}
+        takers = Counter(item for _, item in finished | held)
+        seen = {r.instruction_id for r in counted if r.annotator == annotator}
+
+        def is_open(item: str) -> bool:
+            return item not in seen and (not takers[item] or (takers[item] == 1 and is_shared(item, share)))
+
+        own = [claim for claim in claims if claim.annotator == annotator]
+        kept = [c.instruction_id for c in own if c.until > now or is_open(c.instruction_id)]
+        upcoming = list(dict.fromkeys([*first, *(item for item in kept if item not in handed_in)]))
+        fresh = (item for item in chain(suspects, _walk(order)) if is_open(item) and item not in upcoming)
+        for item in islice(fresh, max(HAND - len(upcoming), 0)):
+            upcoming.append(item)
+        if upcoming != [c.instruction_id for c in own] or any(c.until < now + CLAIM_SECONDS / 2 for c in own):
+            queues.set_claims(project, annotator, queue, upcoming, now + CLAIM_SECONDS)
+
+    past = [r for r in reviews if (r.annotator, r.queue) == (annotator, queue) and r.instruction_id not in upcoming]
+    done = {item for _, item in finished}
+    return Hand(
+        upcoming,
+        history=[review.instruction_id for review in past],
+        skipped=[review.instruction_id for review in past if review.value == "skipped"],
+        done=int(order.is_in(list(done)).sum()) if done else 0,
+        with_others=len({item for _, item in held} - done),
+    )
+
+
+def _counts(review: Review, queue: Queue) -> bool:
+    """A blind review serves the other queues too. Nothing else serves Measure: that would bias its sample."""
+    return review.queue == queue or (queue != "measure" and review.queue in BLIND and review.value == "done")
+
+
+def _walk(order: pl.Series) -> Iterator[str]:
+    for start in range(0, len(order), 1000):
+        yield from order.slice(start, 1000).to_list()

@@ -1,0 +1,91 @@
+"""The state of the audit, for the overview, `goldsift status` and the export's data card."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from curation.audit.agreement import agreement
+from curation.audit.estimates import VERDICTS, estimates, truth
+from curation.audit.order import BLIND, queue_order
+from store import judgements, queues
+from store.project import Project
+from store.queues import Review
+
+# With fewer instructions than this, the intervals are too wide to say anything.
+ENOUGH = 30
+# The least share of the sample, as it would be drawn today, that people must have looked at.
+CURRENT = 0.7
+
+
+def audit_summary(project: Project) -> dict[str, Any]:
+    """Plain JSON values, the same whenever the project is the same."""
+    with project.read():
+        reviews, sizes = queues.reviews(project), judgements.split_sizes(project)
+        sample = truth(judgements.measured(project))
+        blind, every = judgements.ratings(project, BLIND), judgements.ratings(project, [*BLIND, "fix", "browse"])
+        disputes = len(judgements.disputes(project))
+    population, sampled = sum(sizes.values()), sample["instruction_id"].n_unique()
+    outdated = sampled >= ENOUGH and _outdated(project, reviews, sampled)
+    found = estimates(sample, population) if sampled else {}
+    return {
+        "checked": sampled >= max(min(ENOUGH, population), 1) and not outdated,
+        "outdated": outdated,
+        "instructions": population,
+        "test_instructions": sizes.get("test", 0),
+        "sampled": sampled,
+        "progress": {queue: _progress(reviews, queue) for queue in ("fix", *BLIND)},
+        "annotators": dict(sorted(Counter(r.annotator for r in reviews if r.value == "done").items())),
+        "disputes": disputes,
+        "estimates": {name: estimate._asdict() for name, estimate in found.items() if estimate},
+        "agreement": {"blind": agreement(blind), "all": agreement(every)},
+    }
+
+
+def audit_lines(summary: dict[str, Any]) -> list[str]:
+    found, agreed = summary["estimates"], summary["agreement"]["blind"]
+    lines = [standing(summary)]
+    if summary["checked"]:
+        for verdict, title in VERDICTS.items():
+            measures = ("precision", "recall", "remaining_noise")
+            parts = [f"{name.replace('_', ' ')} {spelled(found.get(f'{verdict}.{name}'))}" for name in measures]
+            lines.append(f"{title}, at finding bad gold: {', '.join(parts)}.")
+    if summary["annotators"]:
+        done = ", ".join(f"{queue.title()} {counts['done']:,}" for queue, counts in summary["progress"].items())
+        lines.append(f"Instructions audited, by queue: {done}. Annotators: {len(summary['annotators'])}.")
+    if agreed["alpha"] is not None:
+        lines.append(f"Krippendorff's α is {agreed['alpha']:.2f} on {agreed['pairs']:,} pairs judged blind twice.")
+    if summary["disputes"]:
+        lines.append(f"Pairs on which annotators disagree, held back until settled: {summary['disputes']:,}.")
+    return lines
+
+
+def standing(summary: dict[str, Any]) -> str:
+    if summary["checked"]:
+        return (
+            f"In a blind sample of {summary['sampled']:,} instructions, the filter left the whole gold set right in "
+            f"{spelled(summary['estimates']['gold_set_right'])}. Ranges are 95% intervals."
+        )
+    if summary["outdated"]:
+        return (
+            "The filter is unchecked on this data: the Measure sample leaves part of it out, as after a new import. "
+            "Go on with the Measure queue, which offers that part first."
+        )
+    needed = min(ENOUGH, summary["instructions"])
+    return (
+        f"The filter is unchecked on this data: {summary['sampled']} of the {needed} instructions that a first "
+        "estimate needs have been judged in the audit's Measure queue."
+    )
+
+
+def spelled(estimate: dict[str, float] | None) -> str:
+    return f"{estimate['value']:.1%} ({estimate['low']:.1%} to {estimate['high']:.1%})" if estimate else "unknown"
+
+
+def _progress(reviews: Sequence[Review], queue: str) -> dict[str, int]:
+    done = {r.instruction_id for r in reviews if (r.queue, r.value) == (queue, "done")}
+    return {"done": len(done), "skipped": len({r.instruction_id for r in reviews if r.queue == queue} - done)}
+
+
+def _outdated(project: Project, reviews: Sequence[Review], sampled: int) -> bool:
+    seen = [review.instruction_id for review in reviews if review.queue == "measure"]
+    return int(queue_order(project, "measure").head(sampled).is_in(seen).sum()) < CURRENT * sampled
