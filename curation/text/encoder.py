@@ -14,6 +14,7 @@ from store.errors import GoldsiftError
 Vectors = NDArray[np.float32]
 
 MAX_TOKENS = 128
+UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 
 
@@ -44,6 +45,11 @@ class Encoder:
         distinct = list(dict.fromkeys(texts))
         vectors = dict(zip(distinct, self._pool.map(self._embed, distinct), strict=True))
         return np.array([vectors[text] for text in texts], dtype=np.float32).reshape(-1, self.dimensions)
+
+    def knows(self, word: str) -> bool:
+        """Whether the vocabulary holds the word whole, as it does ordinary words and not coined names."""
+        tokens = self._tokenizer.encode(word.lower(), add_special_tokens=False).tokens
+        return len(tokens) == 1 and tokens[0] not in UNKNOWN_TOKENS
 
     def _embed(self, text: str) -> Vectors:
         ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
