@@ -1,36 +1,61 @@
-"""Runs the stages over a project, redoing only the instructions whose inputs changed."""
+"""Runs the stages over a project, redoing only the instructions whose inputs changed.
+
+A run with nothing to do must be quick, so models, indexes and their libraries load when first needed.
+"""
 
 import asyncio
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from filelock import FileLock, Timeout
+
 from curation.catalog import Catalog
+from curation.flow import Flow, Job, Result
 from curation.leakage import detector
 from curation.progress import Progress, silent
-from curation.retrieval import open_retriever
 from curation.scoring.recipe import assessment_recipe
 from curation.settings import Settings
-from store import cases, sources
+from curation.teachers.base import Stopped
+from curation.teachers.llm import templates
+from store import backlog, cases, replies, sources
 from store.errors import GoldsiftError
 from store.project import Project
-from store.records import digest
+from store.records import Case, digest
+from store.replies import Usage
 
 if TYPE_CHECKING:
-    from curation.stages import Stages
+    from curation.retrieval.base import Retriever
+    from curation.scoring.assessor import Assessor
+    from curation.teachers.llm.memory import Memory
+    from curation.teachers.local import LocalTeacher
 
 # Raise it when a change to the code changes trajectories.
-VERSION = 1
-SAVE_EVERY = 500
+VERSION = 2
+DRY_RUN_SAMPLE = 300
+
+
+def check_ready(settings: Settings) -> None:
+    """Fails at once on a missing encoder, or on a wrong key, model or URL. It changes nothing."""
+    from curation.text.encoder import load_encoder
+
+    if settings.teacher.name == "openai":
+        from curation.teachers.llm.endpoint import check_endpoint
+
+        check_endpoint(settings.teacher)
+    load_encoder(settings.encoder)
 
 
 class Curator:
-    """Loads each model and index when first needed. Keep one for as long as settings and data stay the same."""
+    """Keep one for as long as settings and data stay the same."""
 
     def __init__(self, project: Project, settings: Settings, progress: Progress = silent) -> None:
         self.project = project
         self.settings = settings
         self.progress = progress
+        self.uses_llm = settings.teacher.name == "openai"
+        self.prompts = templates.sources(project.folder) if self.uses_llm else {}
         self.assessment_recipe = assessment_recipe(project, settings)
         self.recipe = digest(
             VERSION,
@@ -38,35 +63,42 @@ class Curator:
             self.assessment_recipe,
             settings.model_dump(include={"filter", "retriever"}),
             settings.teacher.identity(),
+            self.prompts,
         )
+        # What the last `curate` asked of an LLM.
+        self.usage = Usage()
 
     @cached_property
     def catalog(self) -> Catalog:
         return Catalog(sources.tools(self.project))
 
     @cached_property
-    def stages(self) -> "Stages":
-        from curation.stages import Stages
-        from curation.teachers import open_teacher
+    def retriever(self) -> "Retriever":
+        from curation.retrieval import open_retriever
 
-        return Stages(
-            self.settings,
-            open_teacher(self.catalog, self.settings),
-            open_retriever(self.catalog, self.settings.retriever, self.settings.encoder),
-            detector.LeakDetector(self.catalog, self.settings.encoder),
-        )
+        return open_retriever(self.catalog, self.settings.retriever, self.settings.encoder)
 
-    def curate(self, limit: int | None = None) -> int:
-        """Brings the project up to date under these settings, and returns how many instructions that took."""
-        if not sources.instruction_ids(self.project):
-            raise GoldsiftError("The project has no instructions. Add some with `goldsift import`.")
-        ids = cases.untaught(self.project, self.recipe)[:limit]
-        if ids:
-            # Whatever cannot be loaded fails here, before anything is saved.
-            _ = self.stages
-            self._assess(ids)
-        self.settings.save(self.project.folder)
-        self._teach(ids)
+    @cached_property
+    def detector(self) -> "detector.LeakDetector":
+        return detector.LeakDetector(self.catalog, self.settings.encoder)
+
+    def curate(self, limit: int | None = None, only: Collection[str] | None = None) -> int:
+        """Brings the project, or `only` these instructions, up to date, and returns how many that took.
+        If the teacher leaves work undone, the rest is saved and `Stopped` says why."""
+        with self._sole_payer() if self.uses_llm and only is None else nullcontext():
+            ids, failed = self._due(limit, only)
+            if not ids:
+                self.settings.save(self.project.folder)
+                return 0
+            memory = self._asker() if self.uses_llm else None
+            flow = self._flow(ids, memory, excused=failed)
+            self.settings.save(self.project.folder)
+            try:
+                self._run(flow, ids, memory)
+            finally:
+                self.usage = memory.usage if memory else Usage()
+        if pending := flow.statuses["pending"]:
+            raise Stopped(f"The teacher could not be reached for {pending:,} instructions, which stay pending.")
         return len(ids)
 
     def apply_decisions(self, ids: Sequence[str] | None = None) -> None:
@@ -74,35 +106,133 @@ class Curator:
         an instruction that needs one is left pending for the next `curate`."""
         overruled = cases.overruled(self.project)
         due = overruled if ids is None else sorted(set(overruled).intersection(ids))
-        if due:
-            self._assess(due)
-            self._teach(due)
+        for saved, group in backlog.by_settings(self.project, due).items() if due else ():
+            # A decision must not swap the teacher of an instruction that a new one has yet to reach.
+            teacher = Settings.model_validate_json(saved).teacher
+            curator = self
+            if teacher.identity() != self.settings.teacher.identity():
+                curator = Curator(self.project, self.settings.model_copy(update={"teacher": teacher}), self.progress)
+            curator._rebuild(group)
 
-    def _assess(self, ids: Sequence[str]) -> None:
-        due = sorted(set(cases.unassessed(self.project, self.assessment_recipe)).intersection(ids))
-        if not due:
-            return
-        from curation.scoring.assessor import Assessor
+    def estimate(self, limit: int | None = None) -> tuple[int, Usage]:
+        """How many instructions `curate` would take, and what it would ask for them, retries aside.
+        Nothing is sent or saved."""
+        ids, _ = self._due(limit, None)
+        if not (ids and self.uses_llm):
+            return len(ids), Usage()
+        from curation.teachers.llm.estimator import Estimator
 
-        assessor = Assessor(self.project, self.catalog, self.settings, self.progress)
-        done = 0
-        for chunk in cases.chunks(due, SAVE_EVERY):
-            self.progress("Scoring gold", done, len(due))
-            assessments = assessor.assess(sources.instructions(self.project, chunk))
-            cases.save_assessments(self.project, self.assessment_recipe, assessments)
-            done += len(chunk)
-        self.progress("Scoring gold", done, len(due))
+        sample = sorted(ids, key=digest)[:DRY_RUN_SAMPLE]
+        estimator = Estimator(self.project, self.settings.teacher)
+        asyncio.run(self._flow(sample, estimator, excused=sample, dry=True).run(sample))
+        return len(ids), estimator.scaled(len(ids) / len(sample))
 
-    def _teach(self, ids: Sequence[str]) -> None:
-        async def teach() -> None:
-            done = 0
-            for chunk in cases.chunks(ids, SAVE_EVERY):
-                results = [await self.stages.run(case) for case in cases.load(self.project, chunk)]
+    def _due(self, limit: int | None, only: Collection[str] | None) -> tuple[list[str], set[str]]:
+        """The instructions to teach, ending with those that failed before, which are also given apart."""
+        if not sources.instruction_ids(self.project):
+            raise GoldsiftError("The project has no instructions. Add some with `goldsift import`.")
+        failed = backlog.failed(self.project, self.recipe) if self.uses_llm else []
+        ids = dict.fromkeys([*cases.untaught(self.project, self.recipe), *failed])
+        wanted = ids if only is None else set(only)
+        return [id_ for id_ in ids if id_ in wanted][:limit], set(failed)
+
+    def _rebuild(self, ids: list[str]) -> None:
+        from curation.teachers.llm.memory import Memory
+
+        memory = Memory(self.project, self.settings.teacher) if self.uses_llm else None
+        self._run(self._flow(ids, memory, excused=set(ids)), ids, memory)
+
+    def _asker(self) -> "Memory":
+        from curation.teachers.llm.asker import Asker
+
+        teacher = self.settings.teacher
+        # An endpoint that has answered before needs no trial: its first real request shows any fault.
+        same_url = Settings.load(self.project.folder).teacher.base_url == teacher.base_url
+        if not (same_url and replies.has_answered(self.project, teacher.model)):
+            check_ready(self.settings)
+        return Asker(self.project, teacher)
+
+    def _run(self, flow: Flow, ids: list[str], memory: "Memory | None") -> None:
+        async def run() -> None:
+            async with memory or nullcontext():
+                await flow.run(ids)
+
+        cases.save_recipe(self.project, self.recipe, self.settings.model_dump_json(exclude={"export"}))
+        asyncio.run(run())
+
+    def _flow(self, ids: list[str], memory: "Memory | None", excused: Collection[str], dry: bool = False) -> Flow:
+        """Whatever cannot be loaded fails here, before anything is saved."""
+        jobs = self._job_maker(memory)
+        unassessed = set(cases.unassessed(self.project, self.assessment_recipe)).intersection(ids)
+        assessor = self._assessor if unassessed else None
+
+        def load(chunk: Sequence[str]) -> list[Job]:
+            loaded = cases.load(self.project, chunk)
+            due = [case.instruction for case in loaded if case.instruction.id in unassessed]
+            fresh = {found.instruction_id: found for found in assessor.assess(due)} if assessor and due else {}
+            if fresh and not dry:
+                cases.save_assessments(self.project, self.assessment_recipe, list(fresh.values()))
+            loaded = [c.model_copy(update={"assessment": fresh.get(c.instruction.id, c.assessment)}) for c in loaded]
+            # An instruction that an import has replaced meanwhile has no assessment, and waits for the next run.
+            return jobs([case for case in loaded if case.assessment])
+
+        def save(results: list[Result]) -> None:
+            if not dry:
+                replies.settle(self.project)
                 verdicts = [verdict for found, _ in results for verdict in found]
                 cases.save_trajectories(self.project, self.recipe, verdicts, [result[1] for result in results])
-                done += len(chunk)
-                self.progress("Writing trajectories", done, len(ids))
 
-        if ids:
-            cases.save_recipe(self.project, self.recipe, self.settings.model_dump_json(exclude={"export"}))
-            asyncio.run(teach())
+        def report(done: int) -> None:
+            note = memory.note(done, len(ids)) if memory else ""
+            self.progress("Estimating" if dry else "Curating", done, len(ids), note)
+
+        halt = memory.halt if memory else lambda why: None
+        # More instructions than requests are under way, so that a free slot always finds a request waiting.
+        return Flow(load, save, report, halt, width=2 * self.settings.teacher.concurrency, excused=excused)
+
+    def _job_maker(self, memory: "Memory | None") -> Callable[[list[Case]], list[Job]]:
+        from curation.checks import Checks
+        from curation.stages import Stages
+        from curation.teachers.llm.lesson import LlmLesson
+        from curation.teachers.llm.questions import Questions
+        from curation.teachers.local_lesson import LocalLesson
+
+        stages, leak_detector = partial(Stages, self.settings, self.retriever), self.detector
+        if not memory:
+            local = self._local_teacher
+            return lambda loaded: [
+                stages(case, LocalLesson(local, case.instruction.instruction), Checks(leak_detector, case)).run
+                for case in loaded
+            ]
+        questions = Questions(self.catalog, templates.Templates(self.prompts), self.settings.teacher)
+
+        def jobs(loaded: list[Case]) -> list[Job]:
+            checks = [Checks(leak_detector, case) for case in loaded]
+            topics = memory.recall([check.instruction for check in checks])
+            return [
+                stages(check.case, LlmLesson(self.settings, questions, memory, topic, check), check).run
+                for check, topic in zip(checks, topics, strict=True)
+            ]
+
+        return jobs
+
+    @cached_property
+    def _assessor(self) -> "Assessor":
+        from curation.scoring.assessor import Assessor
+
+        return Assessor(self.project, self.catalog, self.settings, self.progress)
+
+    @cached_property
+    def _local_teacher(self) -> "LocalTeacher":
+        from curation.teachers.local import LocalTeacher
+
+        return LocalTeacher(self.catalog, self.settings.encoder)
+
+    @contextmanager
+    def _sole_payer(self) -> Iterator[None]:
+        try:
+            lock = FileLock(self.project.folder / ".goldsift-curate.lock").acquire(blocking=False)
+        except Timeout:
+            raise GoldsiftError("Another `curate` is asking the teacher. A second would pay for all twice.") from None
+        with lock:
+            yield

@@ -1,132 +1,169 @@
 """One instruction's way through the stages: filter, decompose, rewrite, retrieve, explain, check for leaks."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from curation import revisions
+from curation.checks import Checks
 from curation.filters import FILTERS
 from curation.filters.base import Ruling
-from curation.leakage.detector import LeakDetector
 from curation.retrieval.base import Retriever
 from curation.settings import Settings
 from curation.student.rewards import plan_reward
-from curation.teachers.base import Teacher
-from store.records import IMPORTED, Case, Leak, Plan, Substep, TextField, Trajectory, Verdict, digest
+from curation.teachers.base import Lesson, Unanswered, together
+from store.records import IMPORTED, Case, Decision, Plan, Substep, TextField, Trajectory, Verdict, digest
+
+T = TypeVar("T")
 
 UNUSED = Ruling(False, "decomposition", "No substep of the plan uses this tool.")
 
 
 @dataclass
 class Stages:
+    """Where the teacher gives no answer, the trajectory is pending or failed. It then shows the imported texts,
+    people's edits and what the last trajectory said, and nothing more is asked."""
+
     settings: Settings
-    teacher: Teacher
     retriever: Retriever
-    detector: LeakDetector
+    case: Case
+    lesson: Lesson
+    checks: Checks
+    trouble: Unanswered | None = None
 
-    async def run(self, case: Case) -> tuple[list[Verdict], Trajectory]:
-        verdicts, plan = await self._sift(case)
-        gold = case.curated_gold([verdict.tool_id for verdict in verdicts if verdict.kept])
-        substeps, draft = await self._substeps(case, verdicts, plan, gold)
+    def __post_init__(self) -> None:
+        self.imported = self.case.instruction.plan or Plan()
+        self.last = self.case.trajectory or Trajectory(instruction_id="", status="pending", teacher="")
+
+    async def run(self) -> tuple[list[Verdict], Trajectory]:
+        sifted = await self._answered(self._sift)
+        verdicts, plan = sifted or ([], None)
+        kept = [verdict.tool_id for verdict in verdicts if verdict.kept]
+        gold = self.case.curated_gold(kept if sifted else self.checks.seen)
+        substeps, draft = await self._substeps(verdicts, plan, gold)
         trajectory = Trajectory(
-            instruction_id=case.instruction.id,
+            instruction_id=self.case.instruction.id,
             status="ready" if gold else "discarded",
-            teacher=self.teacher.name,
-            gold=gold,
-            substeps=await self._select(case, substeps),
+            teacher=self.lesson.name,
+            gold=gold if sifted else [],
+            substeps=self._with_candidates(substeps),
             draft=draft,
-            draft_author=(IMPORTED if case.instruction.plan else self.teacher.name) if draft else "",
-            decided=case.decided,
+            draft_author=(IMPORTED if self.case.instruction.plan else self.lesson.name) if draft else "",
+            decided=self.case.decided,
         )
-        trajectory = await self._rewrite(case, trajectory)
-        reward = plan_reward([substep.candidates for substep in trajectory.plan], gold)
-        return verdicts, trajectory.model_copy(update={"reward": reward, "leaks": self._leaks(case, trajectory)})
+        rewrite, reasoning = await together(self._rewrite(trajectory), self._explain(trajectory))
+        trajectory = trajectory.model_copy(update=rewrite | reasoning)
+        reward = plan_reward([substep.candidates for substep in trajectory.plan], trajectory.gold)
+        checked = {"reward": reward, "leaks": self.checks.leaks(trajectory), "calls": self.lesson.calls}
+        trajectory = trajectory.model_copy(update=checked)
+        return verdicts, trajectory.model_copy(update=self._outcome(trajectory))
 
-    async def _sift(self, case: Case) -> tuple[list[Verdict], Plan]:
+    async def _sift(self) -> tuple[list[Verdict], Plan]:
         """The machine's verdicts and its plan for them, as if no person had spoken."""
-        assert case.assessment
-        text, imported = case.instruction.instruction, case.instruction.plan
+        assert self.case.assessment
         gold_filter, threshold = FILTERS[self.settings.filter.name], self.settings.filter.threshold
-        pairs = {pair.tool_id: pair for pair in case.assessment.pairs}
+        pairs = {pair.tool_id: pair for pair in self.case.assessment.pairs}
         doubtful = [pair for pair in pairs.values() if gold_filter.asks_teacher(pair, threshold)]
-        pairs |= {pair.tool_id: pair for pair in await self.teacher.judge(text, doubtful)}
         rulings = {tool: gold_filter.rule(pair, threshold) for tool, pair in pairs.items()}
+        certain = [tool for tool, ruling in rulings.items() if ruling.kept and pairs[tool] not in doubtful]
+        for pair in await self.lesson.judge(doubtful, certain):
+            pairs[pair.tool_id], rulings[pair.tool_id] = pair, gold_filter.rule(pair, threshold)
         kept = [tool for tool, ruling in rulings.items() if ruling.kept]
-        if imported and imported.substeps:
-            plan, drops = imported, self.settings.filter.name != "none"
+        if self.imported.substeps:
+            plan, drops = self.imported, self.settings.filter.name != "none"
         else:
             drops = gold_filter.DECOMPOSITION_DROPS
-            plan = await self.teacher.decompose(text, kept, list(pairs.values()), drops) if kept else Plan()
+            plan = await self.lesson.decompose(kept, list(pairs.values()), drops) if kept else Plan()
         used = {step.tool for step in plan.substeps}
         rulings |= {tool: UNUSED for tool in kept if drops and tool not in used}
         verdicts = [
-            Verdict(**dict(pairs[tool]), **ruling._asdict(), instruction_id=case.instruction.id)
+            Verdict(**dict(pairs[tool]), **ruling._asdict(), instruction_id=self.case.instruction.id)
             for tool, ruling in rulings.items()
         ]
-        return verdicts, plan
+        return verdicts, Plan() if self.imported.substeps else plan
 
-    async def _substeps(
-        self, case: Case, verdicts: Sequence[Verdict], plan: Plan, gold: list[str]
-    ) -> tuple[list[Substep], str]:
+    async def _substeps(self, verdicts: list[Verdict], plan: Plan | None, gold: list[str]) -> tuple[list[Substep], str]:
         """Substeps for the curated gold, and the draft. Imported substeps stay; only missing ones are written."""
-        text, imported = case.instruction.instruction, case.instruction.plan or Plan()
-        substeps = [Substep(**dict(s), author=IMPORTED, dropped=s.tool not in gold) for s in imported.substeps]
+        substeps = [Substep(**dict(s), author=IMPORTED, dropped=s.tool not in gold) for s in self.imported.substeps]
         wanted = [tool for tool in gold if tool not in {substep.tool for substep in substeps}]
-        if {step.tool for step in plan.substeps} != set(wanted):
-            plan = await self.teacher.decompose(text, wanted, verdicts, False) if wanted else Plan()
-        substeps += [Substep(**dict(step), author=self.teacher.name) for step in plan.substeps]
-        for index, substep in enumerate(substeps):
-            if edit := revisions.latest_edit(case, "substep", substep.tool):
-                substeps[index] = substep.model_copy(update={"text": edit.value, "author": revisions.author(edit)})
-        return substeps, imported.draft if case.instruction.plan else plan.draft
+        if (first := plan) and {step.tool for step in first.substeps} != set(wanted):
+            plan = await self._answered(lambda: self.lesson.adapt(first, wanted, verdicts)) if wanted else Plan()
+        if plan:
+            substeps += [Substep(**dict(step), author=self.lesson.name) for step in plan.substeps]
+        else:
+            substeps += [Substep(text=s.text, tool=s.tool, author=s.author) for s in self.last.plan if s.tool in wanted]
+        draft = (self.case.instruction.plan or plan or self.last).draft
+        return [await self._worded(substep, verdicts) for substep in substeps], draft
 
-    async def _select(self, case: Case, substeps: list[Substep]) -> list[Substep]:
+    async def _worded(self, substep: Substep, verdicts: list[Verdict]) -> Substep:
+        edit, retry = self._said("substep", substep.tool)
+        if edit:
+            return substep.model_copy(update={"text": edit.value, "author": revisions.author(edit)})
+        if substep.dropped or (substep.author == IMPORTED and not retry):
+            return substep
+        text = await self._answered(lambda: self.lesson.word(substep, verdicts, retry))
+        return substep.model_copy(update={"text": text, "author": self.lesson.name}) if text else substep
+
+    def _with_candidates(self, substeps: list[Substep]) -> list[Substep]:
         found = self.retriever.search([substep.text for substep in substeps])
-        substeps = [
+        return [
             substep.model_copy(update={"candidates": ids, "scores": scores})
             for substep, (ids, scores) in zip(substeps, found, strict=True)
         ]
-        reached = [index for index, substep in enumerate(substeps) if substep.rank and not substep.dropped]
-        texts = await self.teacher.explain(case.instruction.instruction, [substeps[index] for index in reached])
-        for index, text in zip(reached, texts, strict=True):
-            edit = revisions.latest_edit(case, "select", substeps[index].tool)
-            text, author = (edit.value, revisions.author(edit)) if edit else (text, self.teacher.name)
-            substeps[index] = substeps[index].model_copy(update={"reasoning": text, "reasoning_author": author})
-        return substeps
 
-    async def _rewrite(self, case: Case, trajectory: Trajectory) -> Trajectory:
-        imported, basis = case.instruction.plan or Plan(), trajectory.basis
-        if edit := revisions.latest_edit(case, "rewrite"):
-            text, author, basis = edit.value, revisions.author(edit), edit.basis
-        elif imported.rewrite:
-            text, author = imported.rewrite, IMPORTED
-            basis = digest([step.tool for step in imported.substeps]) if imported.substeps else basis
-        elif trajectory.plan:
-            substeps = [substep.text for substep in trajectory.plan]
-            text, author = (
-                await self.teacher.rewrite(case.instruction.instruction, substeps),
-                self.teacher.name,
-            )
-        else:
-            return trajectory
-        outdated = basis != trajectory.basis
-        return trajectory.model_copy(update={"rewrite": text, "rewrite_author": author, "rewrite_outdated": outdated})
-
-    def _leaks(self, case: Case, trajectory: Trajectory) -> list[Leak]:
-        instruction = case.instruction
-        # Dropped tools count too: the teacher saw them.
-        seen = case.curated_gold([]) + [tool for tool in instruction.gold if tool not in instruction.unknown]
-        seen = list(dict.fromkeys(seen))
-        texts: list[tuple[TextField, int | None]] = [("draft", None), ("rewrite", None)]
-        for index in range(len(trajectory.substeps)):
-            texts += [("substep", index), ("select", index)]
-        leaks = []
-        for field, at in texts:
-            if not (text := trajectory.text(field, at)):
-                continue
-            if at is not None and field == "select":
-                found = self.detector.check_select_reasoning(at, trajectory.substeps[at], instruction.instruction)
+    async def _explain(self, trajectory: Trajectory) -> dict[str, Any]:
+        substeps = list(trajectory.substeps)
+        reached = {index: step for index, step in enumerate(substeps) if step.rank and not step.dropped}
+        said = [self._said("select", step.tool) for step in reached.values()]
+        retries = [retry for _, retry in said]
+        texts = await self._answered(lambda: self.lesson.explain(list(reached.values()), retries))
+        before = {(step.text, step.tool): (step.reasoning, step.reasoning_author) for step in self.last.substeps}
+        for position, (index, step) in enumerate(reached.items()):
+            if edit := said[position][0]:
+                text, author = edit.value, revisions.author(edit)
+            elif texts:
+                text, author = texts[position], self.lesson.name
             else:
-                found = self.detector.check_plan_text(field, at, text, instruction.instruction, seen)
-            tool = "" if at is None else trajectory.substeps[at].tool
-            leaks += revisions.ruled_leaks(case, field, at, tool, text, found)
-        return leaks
+                text, author = before.get((step.text, step.tool), ("", ""))
+            substeps[index] = step.model_copy(update={"reasoning": text, "reasoning_author": author})
+        return {"substeps": substeps}
+
+    async def _rewrite(self, trajectory: Trajectory) -> dict[str, Any]:
+        edit, retry = self._said("rewrite")
+        basis, substeps = trajectory.basis, [substep.text for substep in trajectory.plan]
+        if edit:
+            text, author, basis = edit.value, revisions.author(edit), edit.basis
+        elif self.imported.rewrite and not (retry and substeps):
+            text, author = self.imported.rewrite, IMPORTED
+            basis = digest([step.tool for step in self.imported.substeps]) if self.imported.substeps else basis
+        elif not substeps:
+            return {}
+        elif written := await self._answered(lambda: self.lesson.rewrite(substeps, retry)):
+            text, author = written, self.lesson.name
+        else:
+            text, author, basis = self.last.rewrite, self.last.rewrite_author, self.last.basis
+        return {"rewrite": text, "rewrite_author": author, "rewrite_outdated": bool(text) and basis != trajectory.basis}
+
+    def _outcome(self, trajectory: Trajectory) -> dict[str, str]:
+        if self.trouble:
+            return {"status": self.trouble.status, "problem": str(self.trouble)}
+        if self.settings.teacher.name == "openai" and self.settings.teacher.recipe == "paper":
+            for index, substep in enumerate(trajectory.substeps):
+                gave_up = self.checks.select_reasoning(substep, substep.reasoning)
+                if gave_up and substep.reasoning_author == self.lesson.name and trajectory.flagged("select", index):
+                    return {"status": "discarded", "problem": "Its Select reasoning was flagged three times."}
+        return {}
+
+    def _said(self, field: TextField, tool: str = "") -> tuple[Decision | None, str]:
+        """People's last word on a text: an edit, or the name of a retry, or neither."""
+        for decision in reversed(self.case.revisions):
+            if decision.kind != "span" and (decision.field, decision.tool_id) == (field, tool):
+                return (decision, "") if decision.kind == "edit" else (None, digest(decision.value)[:8])
+        return None, ""
+
+    async def _answered(self, ask: Callable[[], Awaitable[T]]) -> T | None:
+        try:
+            return None if self.trouble else await ask()
+        except Unanswered as trouble:
+            self.trouble = trouble
+            return None

@@ -1,4 +1,4 @@
-"""The `curate` command."""
+"""The `curate` and `prompts` commands."""
 
 from pathlib import Path
 from typing import Any
@@ -16,20 +16,48 @@ curate_options = options(
     setting("--tau", "retriever.tau", type=float, help="Candidates must score above this."),
     setting("--k", "retriever.k", type=int, help="The most candidates for a substep. [default: 15]"),
     setting("--teacher", "teacher.name", metavar="local|openai", help="[default: local]"),
-    setting("--base-url", "teacher.base_url", help="The OpenAI-compatible endpoint."),
+    setting("--base-url", "teacher.base_url", help="The OpenAI-compatible endpoint. Its key is $GOLDSIFT_API_KEY."),
     setting("--model", "teacher.model", help="The teacher's model name at that endpoint."),
+    setting("--recipe", "teacher.recipe", metavar="lean|paper", help="Which calls an LLM gets. [default: lean]"),
+    setting("--doc-tokens", "teacher.doc_tokens", type=int, help="For each candidate's documentation. [default: 32]"),
+    setting("--max-tokens", "teacher.max_tokens", type=int, help="The longest reply. [default: 2048]"),
+    setting("--concurrency", "teacher.concurrency", type=int, help="The most requests in flight. [default: 32]"),
+    setting("--rpm", "teacher.requests_per_minute", type=int, help="The most requests a minute; 0 for no limit."),
+    setting("--tpm", "teacher.tokens_per_minute", type=int, help="The most tokens a minute; 0 for no limit."),
+    setting("--input-price", "teacher.input_price", type=float, help="Dollars for a million prompt tokens."),
+    setting("--output-price", "teacher.output_price", type=float, help="Dollars for a million completion tokens."),
+    setting("--budget", "teacher.budget", type=float, help="The most dollars for one run; 0 for no limit."),
     click.option("--limit", type=click.IntRange(1), help="Curate only this many instructions."),
+    click.option("--dry-run", is_flag=True, help="Estimate requests, tokens and cost. Nothing is sent or curated."),
 )
 
 
-def curate_project(folder: Path, given: dict[str, Any]) -> None:
+def curate_project(folder: Path, given: dict[str, Any]) -> bool:
+    """Returns whether it curated: a dry run does not."""
     from curation.pipeline import Curator
     from store.project import Project
 
-    project = Project(folder)
-    with progress_bars() as progress:
-        Curator(project, settings_from(folder, given), progress).curate(given.get("limit"))
-    print_funnel(project)
+    project, settings = Project(folder), settings_from(folder, given)
+    llm_options = [name for name, value in given.items() if name.startswith("set__teacher__") and value is not None]
+    if llm_options and settings.teacher.name == "local" and "set__teacher__name" not in llm_options:
+        raise click.UsageError("Options for an LLM teacher need --teacher openai.")
+    if given.get("dry_run"):
+        with progress_bars() as progress:
+            count, usage = Curator(project, settings, progress).estimate(given.get("limit"))
+        click.echo("\n".join(["Estimate, retries aside:", f"{count:>9,}  instructions to curate", *usage.lines()]))
+        if usage.requests and not usage.cost:
+            click.echo("Give --input-price and --output-price to see the cost.")
+        return False
+    curator = Curator(project, settings)
+    try:
+        with progress_bars() as curator.progress:
+            curator.curate(given.get("limit"))
+        print_funnel(project)
+    finally:
+        # What was spent is shown however the run ended.
+        if lines := curator.usage.lines():
+            click.echo("\n".join(["This run:", *lines]))
+    return True
 
 
 @click.command()
@@ -40,4 +68,14 @@ def curate(folder: Path, **given: Any) -> None:
     curate_project(folder, given)
 
 
-COMMANDS = [curate]
+@click.command()
+@project_option
+def prompts(folder: Path) -> None:
+    """Copy the LLM teacher's prompts into the project, where you can change them."""
+    from curation.teachers.llm.templates import copy_built_in
+    from store.project import Project
+
+    click.echo("\n".join(map(str, copy_built_in(Project(folder).folder))))
+
+
+COMMANDS = [curate, prompts]

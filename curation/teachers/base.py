@@ -1,24 +1,59 @@
 """What the stages ask of a teacher."""
 
-from collections.abc import Sequence
-from typing import Protocol
+import asyncio
+from collections.abc import Awaitable, Sequence
+from typing import Literal, Protocol, TypeVar
 
-from store.records import Evidence, Plan, Substep
+from store.errors import GoldsiftError
+from store.records import Evidence, Plan, Step, Substep
+
+T = TypeVar("T")
 
 
-class Teacher(Protocol):
+class Unanswered(Exception):
+    """One question has no answer: none yet (`pending`), or only invalid ones (`failed`)."""
+
+    def __init__(self, status: Literal["pending", "failed"], problem: str) -> None:
+        super().__init__(problem)
+        self.status = status
+
+
+class Stopped(GoldsiftError):
+    """The whole run cannot go on."""
+
+
+class Lesson(Protocol):
+    """A teacher's work on one instruction. Any method may raise `Unanswered` or `Stopped`.
+    `retry` is empty, or names a person's wish to have that text written afresh."""
+
     name: str
+    # Keys of the replies used so far.
+    calls: list[str]
 
-    async def judge(self, instruction: str, pairs: Sequence[Evidence]) -> list[Evidence]:
-        """The pairs, with this teacher's paraphrase verdicts."""
+    async def judge(self, doubtful: Sequence[Evidence], certain: Sequence[str]) -> list[Evidence]:
+        """The doubtful pairs, with this teacher's verdicts. The filter keeps the `certain` tools anyway."""
 
-    async def decompose(
-        self, instruction: str, gold: Sequence[str], evidence: Sequence[Evidence], may_drop: bool
-    ) -> Plan:
+    async def decompose(self, gold: Sequence[str], evidence: Sequence[Evidence], may_drop: bool) -> Plan:
         """Substeps and a draft. Unless `may_drop`, each gold tool gets a substep."""
 
-    async def rewrite(self, instruction: str, substeps: Sequence[str]) -> str:
+    async def adapt(self, plan: Plan, gold: Sequence[str], evidence: Sequence[Evidence]) -> Plan:
+        """A plan for just this gold, which is not what `plan` was written for."""
+
+    async def word(self, step: Step, evidence: Sequence[Evidence], retry: str) -> str:
+        """The final wording of a substep."""
+
+    async def rewrite(self, substeps: Sequence[str], retry: str) -> str:
         """Plan reasoning, written without the gold in view."""
 
-    async def explain(self, instruction: str, substeps: Sequence[Substep]) -> list[str]:
+    async def explain(self, substeps: Sequence[Substep], retries: Sequence[str]) -> list[str]:
         """For each substep, why its tool is the one among its candidates."""
+
+
+async def together(*work: Awaitable[T]) -> list[T]:
+    """Like `gather`, but one failure abandons no request that is in flight, and so paid for."""
+    results = []
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results

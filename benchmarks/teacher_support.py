@@ -1,0 +1,33 @@
+"""What the teacher's benchmarks share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.data import DATA
+from curation.importing.importer import import_paths
+from store import sources
+from store.project import Project
+
+GOLDSIFT = [sys.executable, "-c", "from app.cli import main; main()"]
+
+
+def goldsift(*arguments: object) -> str:
+    done = subprocess.run([*GOLDSIFT, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def g3_project(folder: Path, size: int | None = None) -> Path:
+    """A project, not yet curated, with all of G3's tools and `size` of its training instructions (None for all)."""
+    whole = folder if size is None else folder.with_name(f"{folder.name}-whole")
+    import_paths(whole, [DATA / "toolbench-g3"])
+    if size is not None:
+        project, file = Project(whole), whole / "part.jsonl"
+        tools = [tool.model_dump() for tool in sources.tools(project)]
+        instructions = sources.instructions(project, sources.training_sample(project, size))
+        rows = [instruction.model_dump(include={"id", "instruction", "gold"}) for instruction in instructions]
+        file.write_text("".join(json.dumps(row) + "\n" for row in tools + rows), encoding="utf-8")
+        import_paths(folder, [file])
+    return folder

@@ -1,0 +1,46 @@
+"""The leak detector, applied to the texts of one instruction."""
+
+from curation import revisions
+from curation.leakage.detector import LeakDetector
+from store.records import Case, Leak, Substep, TextField, Trajectory
+
+
+class Checks:
+    """A teacher checks a text to mend it and the stages check it again, so findings are remembered."""
+
+    def __init__(self, detector: LeakDetector, case: Case) -> None:
+        self.detector = detector
+        self.case = case
+        self.instruction = case.instruction.instruction
+        # Dropped tools count too: the teacher saw them.
+        given = [tool for tool in case.instruction.gold if tool not in case.instruction.unknown]
+        self.seen = list(dict.fromkeys([*given, *case.curated_gold([])]))
+        self._found: dict[tuple[str, ...], list[Leak]] = {}
+
+    def plan_text(self, field: TextField, text: str) -> list[Leak]:
+        if text and (field, text) not in self._found:
+            index = 0 if field == "substep" else None
+            self._found[field, text] = self.detector.check_plan_text(field, index, text, self.instruction, self.seen)
+        return self._found.get((field, text), [])
+
+    def select_reasoning(self, substep: Substep, reasoning: str) -> list[Leak]:
+        key = "select", substep.tool, substep.text, reasoning
+        if reasoning and key not in self._found:
+            explained = substep.model_copy(update={"reasoning": reasoning})
+            self._found[key] = self.detector.check_select_reasoning(0, explained, self.instruction)
+        return self._found.get(key, [])
+
+    def leaks(self, trajectory: Trajectory) -> list[Leak]:
+        """Those of all texts, as people have ruled on them."""
+        texts: list[tuple[TextField, int | None, str, list[Leak]]] = [
+            ("draft", None, "", self.plan_text("draft", trajectory.draft)),
+            ("rewrite", None, "", self.plan_text("rewrite", trajectory.rewrite)),
+        ]
+        for index, substep in enumerate(trajectory.substeps):
+            texts.append(("substep", index, substep.tool, self.plan_text("substep", substep.text)))
+            texts.append(("select", index, substep.tool, self.select_reasoning(substep, substep.reasoning)))
+        leaks = []
+        for field, at, tool, found in texts:
+            placed = [leak.model_copy(update={"index": at}) for leak in found]
+            leaks += revisions.ruled_leaks(self.case, field, at, tool, trajectory.text(field, at), placed)
+        return leaks

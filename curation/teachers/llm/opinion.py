@@ -1,0 +1,76 @@
+"""An LLM teacher's second opinion on a flagged text. It is advice: only a person clears a flag."""
+
+import asyncio
+from collections.abc import Sequence
+
+from curation.catalog import Catalog
+from curation.settings import Settings
+from curation.teachers.base import Unanswered
+from curation.teachers.llm import templates
+from curation.teachers.llm.answers import STRING, Opined, array, record, validated
+from curation.teachers.llm.documents import one_line
+from curation.teachers.llm.questions import GOLD_SHARE, Messages, Question, Questions
+from store import cases, sources
+from store.errors import GoldsiftError
+from store.project import Project
+from store.records import Record, Substep, TextField
+
+
+class Opinion(Record):
+    leaks: bool
+    reason: str
+    # Only words that do stand in the text.
+    quotes: list[str]
+    teacher: str
+    calls: list[str]
+
+
+def second_opinion(
+    project: Project, settings: Settings, instruction_id: str, field: TextField, index: int | None = None
+) -> Opinion:
+    """One paid call, unless the same text was asked about before. The teacher is not shown the flags."""
+    if settings.teacher.name != "openai":
+        raise GoldsiftError("A second opinion needs an LLM teacher. Curate with --teacher openai first.")
+    from curation.teachers.llm.asker import Asker
+
+    case = next(iter(cases.load(project, [instruction_id])), None)
+    trajectory = case.trajectory if case else None
+    places = range(len(trajectory.substeps)) if trajectory and field in ("substep", "select") else [None]
+    if not (case and trajectory and index in places and (text := trajectory.text(field, index))):
+        raise GoldsiftError(f"The instruction {instruction_id} has no such text.")
+    catalog = Catalog(sources.tools(project))
+    questions = Questions(catalog, templates.Templates(templates.sources(project.folder)), settings.teacher)
+    gold = [tool for tool in dict.fromkeys([*case.instruction.gold, *trajectory.gold]) if tool in catalog]
+    substep = trajectory.substeps[index] if field == "select" and index is not None else None
+    question = _question(questions, case.instruction.instruction, text, gold, substep)
+    calls: list[str] = []
+
+    async def ask() -> Opined:
+        async with Asker(project, settings.teacher) as asker:
+            return await asker.ask(asker.recall([case.instruction.instruction])[0], question, calls)
+
+    try:
+        answer = asyncio.run(ask())
+    except Unanswered as problem:
+        raise GoldsiftError(str(problem)) from None
+    quotes = [quote for quote in answer.quotes if quote and quote in text]
+    return Opinion(leaks=answer.leaks, reason=answer.reason, quotes=quotes, teacher=settings.teacher.model, calls=calls)
+
+
+def _question(
+    questions: Questions, instruction: str, text: str, gold: Sequence[str], substep: Substep | None
+) -> Question[Opined]:
+    candidates = substep.candidates if substep else []
+
+    def render(halvings: int) -> Messages:
+        return questions.templates.render(
+            "opinion",
+            instruction=one_line(instruction),
+            text=one_line(text),
+            substep=one_line(substep.text) if substep else "",
+            candidates=questions.documents(candidates, halvings),
+            hidden=questions.documents([tool for tool in gold if tool not in candidates], halvings, 4 * GOLD_SHARE),
+        )
+
+    schema = record(reason=STRING, quotes=array(STRING, 0, 10), leaks={"type": "boolean"})
+    return Question("opinion", render, schema, lambda reply, _: validated(Opined, reply), {})

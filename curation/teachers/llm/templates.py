@@ -1,0 +1,54 @@
+"""The teacher's prompts: Jinja files, which a project overrides by name in its `prompts` folder."""
+
+from pathlib import Path
+from typing import Any
+
+from store.errors import GoldsiftError
+
+BUILT_IN = Path(__file__).parent / "prompts"
+FOLDER = "prompts"
+# The system message stands above this line and the user message below it.
+DIVIDER = "\n---\n"
+
+
+def sources(project: Path) -> dict[str, str]:
+    found = {file.stem: file for file in sorted(BUILT_IN.glob("*.jinja"))}
+    for file in sorted((project / FOLDER).glob("*.jinja")):
+        if file.stem not in found:
+            raise GoldsiftError(f"{file} overrides no prompt. The prompts are {', '.join(found)}.")
+        found[file.stem] = file
+    return {name: file.read_text(encoding="utf-8-sig", errors="replace") for name, file in found.items()}
+
+
+def copy_built_in(project: Path) -> list[Path]:
+    """Gives the project a copy of each prompt that it does not override yet."""
+    (project / FOLDER).mkdir(exist_ok=True)
+    copies = {project / FOLDER / file.name: file for file in sorted(BUILT_IN.glob("*.jinja"))}
+    for copy, file in copies.items():
+        if not copy.exists():
+            copy.write_bytes(file.read_bytes())
+    return list(copies)
+
+
+class Templates:
+    def __init__(self, texts: dict[str, str]) -> None:
+        from jinja2 import StrictUndefined, TemplateSyntaxError
+        from jinja2.sandbox import SandboxedEnvironment
+
+        # Projects get passed around, so their templates run in a sandbox.
+        jinja = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+        self._parts = {}
+        for name, text in texts.items():
+            # Split before rendering, so that no user's text can move the divider.
+            system, _, user = text.rpartition(DIVIDER)
+            try:
+                self._parts[name] = {"system": jinja.from_string(system), "user": jinja.from_string(user)}
+            except TemplateSyntaxError as error:
+                raise GoldsiftError(f"{FOLDER}/{name}.jinja: {error.message}") from error
+
+    def render(self, name: str, **values: Any) -> list[dict[str, str]]:
+        try:
+            texts = {role: template.render(values).strip() for role, template in self._parts[name].items()}
+        except Exception as error:  # A template can raise whatever Python can.
+            raise GoldsiftError(f"{FOLDER}/{name}.jinja: {error}") from error
+        return [{"role": role, "content": text} for role, text in texts.items() if text or role == "user"]

@@ -1,0 +1,35 @@
+import pytest
+
+from benchmarks.scripted_server import MODEL, ScriptedServer
+from curation.pipeline import Curator
+from curation.settings import Settings
+from curation.teachers.llm import asker
+
+
+@pytest.fixture(autouse=True)
+def no_keys_and_short_waits(monkeypatch):
+    for name in ("GOLDSIFT_API_KEY", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(asker, "FIRST_BACKOFF", 0.001)
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        yield running
+
+
+@pytest.fixture
+def llm(server):
+    """Settings for the scripted teacher. With no filter, tests do not hang on what the score makes of a pair."""
+
+    def settings(filter="none", **teacher):
+        given = {"name": "openai", "base_url": server.url, "model": MODEL, **teacher}
+        return Settings().changed({"filter.name": filter} | {f"teacher.{key}": value for key, value in given.items()})
+
+    return settings
+
+
+@pytest.fixture
+def curate(imported, llm):
+    return lambda only=None, project=imported, **settings: Curator(project, llm(**settings)).curate(only=only)

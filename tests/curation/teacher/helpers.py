@@ -1,0 +1,37 @@
+from curation.importing.importer import import_paths
+from store import cases, listings
+from store.project import Project
+from tests.support import INSTRUCTIONS, write_data
+
+
+def trajectory(project, instruction_id):
+    return cases.load(project, [instruction_id])[0].trajectory
+
+
+def kept(project, instruction_id):
+    rows = listings.listing(project, "pairs").iter_rows(named=True)
+    return {row["tool_id"]: row["kept"] for row in rows if row["instruction_id"] == instruction_id}
+
+
+def project_of(folder, instructions):
+    import_paths(folder / "own", [write_data(folder / "own-data", instructions=instructions)])
+    return Project(folder / "own")
+
+
+def many(folder, count):
+    trip = INSTRUCTIONS[0]
+    rows = [trip | {"id": f"q{n:03}", "instruction": f"We are {n} people. {trip['instruction']}"} for n in range(count)]
+    return project_of(folder, rows)
+
+
+def at(stage, response, times=10**9, about="Lyon"):
+    """A script that gives this response to the first requests of one stage about one instruction."""
+    given = []
+
+    def script(request):
+        if request.stage == stage and about in request.instruction and len(given) < times:
+            given.append(request)
+            return response() if callable(response) else response
+        return None
+
+    return script
