@@ -1,56 +1,140 @@
-"""Matches an instruction's requests to its gold tools, and scores each pair."""
+"""Gathers the evidence on each gold tool of an instruction."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit
 
-from curation.catalog import Catalog, searchable_text, summary
+from curation.catalog import Catalog
+from curation.filters.scored import IGNORANCE
 from curation.progress import Progress
-from curation.scoring.alignment import align
+from curation.scoring import explanations
+from curation.scoring.alignment import Match, align
+from curation.scoring.model import Model
+from curation.scoring.reading import Reading
+from curation.scoring.recipe import SHIPPED_MODEL, model_path
+from curation.scoring.scorer import Scorer, Scores
+from curation.scoring.space import Space
 from curation.settings import Settings
-from curation.text.clauses import Segment, segments
-from curation.text.encoder import Vectors, load_encoder
+from curation.text.language import is_foreign
 from curation.text.words import content_words
 from store.project import Project
-from store.records import Assessment, Evidence, Instruction
+from store.records import Assessment, Evidence, Instruction, Unserved
 
-PARAPHRASE_COSINE = 0.2
+# The local teacher's paraphrase verdict, for the filters that ask for one.
+PARAPHRASE_COSINE = 0.25
+# A tool that this many other instructions use is known, with or without a description.
+KNOWN_USES = 8
+# A gold tool with this fit serves a request, however the tools are matched.
+SERVING_FIT = 0.4
+# Missing gold must be this near to its request, and this much nearer than any gold tool.
+MISSING_COSINE, MISSING_LEAD = 0.55, 0.25
 
 
 class Assessor:
     def __init__(self, project: Project, catalog: Catalog, settings: Settings, progress: Progress) -> None:
-        self.catalog = catalog
-        self.encoder = load_encoder(settings.encoder)
-        self.tool_vectors = self.encoder.encode([summary(tool) for tool in catalog])
+        self.scorer = open_scorer(project, catalog, settings, progress)
 
     def assess(self, instructions: Sequence[Instruction]) -> list[Assessment]:
-        requests = [segments(instruction.instruction) for instruction in instructions]
-        vectors = self.encoder.encode([clause.text for found in requests for clause in found])
-        ends = np.cumsum([len(found) for found in requests])
-        return list(map(self._assess, instructions, requests, np.split(vectors, ends[:-1])))
+        readings = self.scorer.read(instructions)
+        return [
+            assess(readings[i.id], self.scorer) if i.id in readings else Assessment(instruction_id=i.id, pairs=[])
+            for i in instructions
+        ]
 
-    def _assess(self, instruction: Instruction, requests: list[Segment], vectors: Vectors) -> Assessment:
-        gold = [tool for tool in instruction.gold if tool not in instruction.unknown]
-        cosines = self.tool_vectors[[self.catalog.positions[tool] for tool in gold]] @ vectors.T
-        assigned = align(cosines, requests, list(cosines.max(axis=1) > PARAPHRASE_COSINE))
-        said = set(content_words(instruction.instruction))
-        pairs = []
-        for row, tool_id in enumerate(gold):
-            column, own = assigned[row]
-            cosine = float(cosines[row, column])
-            shared = sorted(said.intersection(content_words(searchable_text(self.catalog[tool_id]))))
-            answer = f"The nearest request is “{requests[column].text}” (cosine {cosine:.2f})."
-            pairs.append(
-                Evidence(
-                    tool_id=tool_id,
-                    shared_words=shared,
-                    paraphrase=cosine >= PARAPHRASE_COSINE,
-                    answer=answer,
-                    clause=requests[column].text,
-                    own_clause=own,
-                    score=float(expit(8 * cosine + 0.5 * min(len(shared), 3) - 2)),
-                    explanation=answer,
-                )
+
+def open_scorer(project: Project, catalog: Catalog, settings: Settings, progress: Progress) -> Scorer:
+    model = Model.load(model_path(project))
+    scorer = Scorer(project, catalog, Space(settings.encoder, Model.load(SHIPPED_MODEL).fingerprint), progress)
+    scorer.use(model)
+    return scorer
+
+
+def assess(reading: Reading, scorer: Scorer) -> Assessment:
+    return _Judgement(reading, scorer, scorer.score(reading)).assessment()
+
+
+class _Judgement:
+    """Tools are rows here, in the order of the gold."""
+
+    def __init__(self, reading: Reading, scorer: Scorer, scores: Scores) -> None:
+        self.reading, self.scores, self.documents = reading, scores, scorer.documents
+        self.tools = [self.documents.catalog.tools[position] for position in reading.gold]
+        self.said = set(content_words(reading.instruction.instruction))
+        self.multilingual = scorer.space.multilingual
+        self.foreign = is_foreign(reading.instruction.instruction, self.documents.knows)
+        self.believed = scores.needed >= 0.5
+        self.matches: list[Match] = align(scores.fit, reading.segments, self.believed.tolist())
+        self.open = self._open_requests()
+
+    def assessment(self) -> Assessment:
+        pairs = [self._evidence(row) for row in range(len(self.tools))]
+        unserved = [] if any(pair.undocumented for pair in pairs) else self._unserved()
+        return Assessment(instruction_id=self.reading.instruction.id, pairs=pairs, unserved=unserved)
+
+    def _open_requests(self) -> list[int]:
+        """The requests, and the things that they list, which no believed tool serves."""
+        segments = self.reading.segments
+        taken = {match.segment for match, believed in zip(self.matches, self.believed, strict=True) if believed}
+        taken_clauses = {segments[index].clause for index in taken}
+        served = self.scores.fit[self.believed].max(axis=0, initial=0) >= SERVING_FIT
+        return [
+            index
+            for index, segment in enumerate(segments)
+            if segment.role == "request" and not served[index] and index not in taken
+            if not (segment.whole and segment.clause in taken_clauses)
+        ]
+
+    def _evidence(self, row: int) -> Evidence:
+        document, match = self.documents[self.reading.gold[row]], self.matches[row]
+        nearest = int((self.scores.fit[row] - self.reading.discount).argmax())
+        clause = self.reading.segments[match.segment].text
+        cosine = float(self.reading.cosines[row].max())
+        score, rival = float(self.scores.needed[row]), self._rival(row, nearest)
+        gap = document.gap or ("instruction" if self.foreign else "")
+        known_by_use = not self.foreign and self.scores.features["uses"][row] >= np.log1p(KNOWN_USES)
+        readable = self.multilingual if self.foreign else document.named or (gap == "foreign" and self.multilingual)
+        # Without documentation, only the rest of the gold set can show that a tool has nothing to do.
+        idle = bool(gap and readable and not self.open and self.believed.any() and not self.believed[row])
+        if idle:
+            rival = int(np.where(self.believed, self.scores.fit[:, nearest], -1).argmax())
+            explanation = explanations.idle(gap)
+        elif gap and not known_by_use:
+            score, rival = max(score, IGNORANCE), None
+            explanation = explanations.unjudged(gap, clause)
+        else:
+            rival = rival if self.scores.redundant[row] >= 0.5 else None
+            explanation = explanations.judged(
+                score,
+                clause if self.believed[row] else self.reading.segments[nearest].text,
+                sorted(document.words.intersection(content_words(clause))),
+                "" if rival is None else self.tools[rival].title,
             )
-        return Assessment(instruction_id=instruction.id, pairs=pairs)
+        return Evidence(
+            tool_id=self.tools[row].id,
+            shared_words=sorted(self.said & document.words),
+            paraphrase=cosine >= PARAPHRASE_COSINE,
+            answer=explanations.paraphrase(self.reading.segments[self.reading.cosines[row].argmax()].text, cosine),
+            clause=clause,
+            own_clause=match.own,
+            score=round(score, 3),
+            doubt="not_asked" if rival is None else "redundant",
+            rival="" if rival is None else self.tools[rival].id,
+            undocumented=bool(gap),
+            explanation=explanation,
+        )
+
+    def _rival(self, row: int, nearest: int) -> int | None:
+        """The likelier gold tool that best serves this tool's nearest request."""
+        likelier = self.believed & (self.scores.needed > self.scores.needed[row])
+        fit = np.where(likelier, self.scores.fit[:, nearest], 0)
+        return int(fit.argmax()) if fit.max() >= SERVING_FIT / 2 else None
+
+    def _unserved(self) -> list[Unserved]:
+        found: dict[int, Unserved] = {}
+        for index in self.open:
+            tool, cosine = self.reading.nearest[index]
+            lead = cosine - self.reading.cosines[:, index].max()
+            if tool not in self.reading.gold and cosine >= MISSING_COSINE and lead >= MISSING_LEAD:
+                clause, tool_id = self.reading.segments[index].text, self.documents.catalog.tools[tool].id
+                found.setdefault(tool, Unserved(clause=clause, tool_id=tool_id, score=round(cosine, 3)))
+        return list(found.values())

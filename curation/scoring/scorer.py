@@ -1,0 +1,66 @@
+"""Turns instructions into features and probabilities, in the light of the project's training split."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from curation.catalog import Catalog
+from curation.progress import Progress
+from curation.scoring.contest import Features
+from curation.scoring.documents import Documents
+from curation.scoring.model import Model, Predictor
+from curation.scoring.reading import Reading, known_gold, read
+from curation.scoring.space import Space
+from curation.scoring.usage import Usage
+from store import cases, sources
+from store.project import Project
+from store.records import Instruction
+
+# The most training instructions to learn from, which bounds memory and the wait for the first verdict.
+SAMPLE = 5000
+CHUNK = 500
+
+
+class Scores(NamedTuple):
+    features: Features
+    needed: np.ndarray
+    # If a tool is not needed, the probability that it is redundant.
+    redundant: np.ndarray
+    # Tools by segments, by documentation and by use together.
+    fit: np.ndarray
+
+
+class Scorer:
+    """Call `use` before `score`."""
+
+    def __init__(self, project: Project, catalog: Catalog, space: Space, progress: Progress) -> None:
+        self.space = space
+        self.documents = Documents(catalog, space, progress)
+        self._sample: dict[str, Reading] = {}
+        ids = sorted(sources.training_sample(project, SAMPLE))
+        for number, chunk in enumerate(cases.chunks(ids, CHUNK)):
+            progress("Learning how tools are used", number * CHUNK, len(ids))
+            self._sample |= self.read(sources.instructions(project, chunk))
+        if ids:
+            progress("Learning how tools are used", len(ids), len(ids))
+
+    def use(self, model: Model) -> None:
+        self.model = model if self.space.matches(model.fingerprint) else model.without_directions()
+        first, self._needed, self._redundant = map(Predictor, (model.first, self.model.needed, model.redundant))
+        self._usage = Usage(((r, first(r.features)) for r in self._sample.values()), self.documents.vectors)
+
+    def read(self, instructions: Sequence[Instruction]) -> dict[str, Reading]:
+        """By id. An instruction none of whose gold is in the catalog has no reading."""
+        known = {i.id: r for i in instructions if (r := self._sample.get(i.id)) and r.instruction == i}
+        new = [instruction for instruction in instructions if instruction.id not in known and known_gold(instruction)]
+        return known | {reading.instruction.id: reading for reading in read(new, self.documents)}
+
+    def features(self, reading: Reading) -> tuple[Features, np.ndarray]:
+        features, profile = self._usage.features(reading)
+        vectors = np.hstack([self.documents.vectors[reading.gold], reading.served])
+        return reading.features | features | {"vectors": vectors}, profile
+
+    def score(self, reading: Reading) -> Scores:
+        features, profile = self.features(reading)
+        return Scores(features, self._needed(features), self._redundant(features), (reading.fit + profile) / 2)

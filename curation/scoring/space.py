@@ -1,0 +1,47 @@
+"""The encoder's vectors, on the scale that the fitted model expects whichever encoder gives them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from curation.text.encoder import Vectors, load_encoder
+
+# On this grid every dot product is exact in float32, so it cannot depend on what else is in the batch.
+GRID = 2048
+_PROBE = "Find the opening hours of the nearest library"
+_TRANSLATIONS = ["Finde die Öffnungszeiten der nächsten Bibliothek", "查找最近的图书馆的开放时间"]
+_UNRELATED = [
+    f"{verb} {thing}"
+    for verb, things in {
+        "Get": ("the tide tables", "a lentil recipe", "my bank balance", "football scores", "song lyrics", "the news"),
+        "Create": ("an invoice", "a calendar event", "a drawing of a fox", "a database index", "a new password"),
+        "Search for": ("cheap flights", "nursing jobs", "papers on genetics", "a flat to rent", "running shoes"),
+        "Check": ("whether a parcel arrived", "the spelling", "server logs", "a chess move", "drug interactions"),
+    }.items()
+    for thing in things
+]
+
+
+class Space:
+    """`reference` is the fingerprint of the encoder that the shipped model was fitted with."""
+
+    def __init__(self, encoder: str, reference: Sequence[float]) -> None:
+        self.encoder = load_encoder(encoder)
+        (self.fingerprint,) = self.encoder.encode([_PROBE])
+        unrelated = self.encoder.encode(_UNRELATED)
+        # Some encoders put all texts close together. Without what they share, unrelated texts score near 0.
+        self._centre = 0.0 if not reference or self.matches(reference) else unrelated.mean(axis=0)
+        closeness = self.encode(_TRANSLATIONS) @ self.encode([_PROBE])[0]
+        self.multilingual = bool(closeness.min() > 0.5)
+
+    def matches(self, fingerprint: Sequence[float]) -> bool:
+        return len(fingerprint) == len(self.fingerprint) and float(self.fingerprint @ np.array(fingerprint)) > 0.95
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        return on_grid(self.encoder.encode(texts) - self._centre)
+
+
+def on_grid(vectors: np.ndarray) -> Vectors:
+    """The rows at unit length."""
+    lengths = np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)) + 1e-9
+    return (np.rint(vectors * (GRID / lengths)) / GRID).astype(np.float32)
