@@ -44,6 +44,10 @@ class Request:
         return next((stage for opening, stage in OPENINGS.items() if self.text.startswith(opening)), "trial")
 
     @property
+    def is_retry(self):
+        return bool(re.search(r"^(Attempt|Revision) \d", self.text, re.M))
+
+    @property
     def instruction(self):
         return "".join(re.findall(r"^Request: (.*)", self.text, re.M)[:1])
 
@@ -175,6 +179,8 @@ class ScriptedServer:
             return error(401, f"Incorrect API key: {request.headers.get('Authorization')}")
         if request.body["model"] != MODEL:
             return error(404, f"The model `{request.body['model']}` does not exist.")
+        if not request.body["messages"]:
+            return error(400, "There are no messages.")
         scripted = self.script(request)
         if isinstance(scripted, web.Response):
             return scripted

@@ -11,6 +11,7 @@ from store import sources
 from store.project import Project
 
 GOLDSIFT = [sys.executable, "-c", "from app.cli import main; main()"]
+PAPER = ["--recipe", "paper"]
 
 
 def goldsift(*arguments: object) -> str:

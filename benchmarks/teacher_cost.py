@@ -1,0 +1,58 @@
+"""Requests and prompt tokens on all of G3, by recipe, as SmolLM2's tokenizer counts those on the wire.
+
+python -m benchmarks.teacher_cost
+"""
+
+import re
+import shutil
+import tempfile
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+from benchmarks.scripted_server import ScriptedServer
+from benchmarks.teacher_support import PAPER, g3_project, goldsift
+from store import sources
+from store.project import Project
+
+RUNS = {"default": [], "the paper's, `rescue`": [*PAPER, "--filter", "rescue"]}
+# What a chat template adds to each message.
+MESSAGE_TOKENS = 4
+
+
+def main() -> None:
+    tokenizer = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json"))
+    # No token of this vocabulary spans a word and a line break, and most lines come many times.
+    line_tokens = cache(lambda line: len(tokenizer.encode(line).ids) + 1)
+    print("| Recipe | Requests | For each instruction | Most for one | Prompt tokens | `--dry-run` foresaw |")
+    print("|---|---|---|---|---|---|")
+    totals = []
+    with tempfile.TemporaryDirectory() as scratch:
+        scored = g3_project(Path(scratch) / "scored")
+        goldsift("curate", "--project", scored)
+        count = len(sources.instruction_ids(Project(scored)))
+        for number, (name, options) in enumerate(RUNS.items()):
+            folder = shutil.copytree(scored, Path(scratch) / str(number))
+            with ScriptedServer() as server:
+                arguments = ["curate", "--project", folder, *server.options, *options]
+                foreseen = re.findall(
+                    r"([\d,]+)  (?:teacher requests|prompt tokens)", goldsift(*arguments, "--dry-run")
+                )
+                goldsift(*arguments)
+            asked = server.asked()
+            first = [request for request in asked if not request.is_retry]
+            messages = [message["content"] for request in first for message in request.body["messages"]]
+            totals.append(sum(MESSAGE_TOKENS + sum(map(line_tokens, text.split("\n"))) for text in messages))
+            most = max(Counter(request.instruction for request in first).values())
+            print(
+                f"| {name} | {len(first):,} (+{len(asked) - len(first):,} retries) | {len(first) / count:.2f} | {most} "
+                f"| {totals[-1]:,} | {' requests, '.join(foreseen)} tokens |"
+            )
+    print(f"\nThe default needs {totals[0] / totals[1]:.1%} of the prompt tokens of the paper's recipe.")
+
+
+if __name__ == "__main__":
+    main()
