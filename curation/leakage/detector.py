@@ -1,33 +1,56 @@
 """Marks the spans of a text that the student could not have known from its prompt."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from curation.catalog import Catalog
-from store.records import Leak, Substep, TextField
+from curation.leakage import meta
+from curation.leakage.details import DetailFinder
+from curation.leakage.names import NameFinder
+from curation.leakage.passage import Passage, Span, passage
+from store.records import Leak, LeakKind, Substep, TextField
 
 # Raise it when a change to the code changes what is flagged.
-VERSION = 1
+VERSION = 2
 
 
 class LeakDetector:
     def __init__(self, catalog: Catalog, encoder: str) -> None:
-        self.catalog = catalog
+        self.names = NameFinder(catalog, encoder)
+        self.details = DetailFinder(catalog, encoder)
 
     def check_plan_text(
         self, field: TextField, index: int | None, text: str, instruction: str, gold: Sequence[str]
     ) -> list[Leak]:
         """For a draft, a rewrite or a substep: the student sees only the instruction when it writes these."""
-        return [
-            Leak(field=field, index=index, kind="name", start=m.start(), end=m.end(), quote=m[0], tool_id=tool)
-            for tool in gold
-            if (name := self.catalog[tool].service) and name.lower() not in instruction.lower()
-            for m in re.finditer(re.escape(name), text)
-        ]
+        if text.casefold() in instruction.casefold():
+            return []
+        written, known = Passage(text), passage(instruction)
+        found = self.certain_spans(written, known, gold)
+        found["doc"] += self.details.likely(written, known, gold, [span for spans in found.values() for span in spans])
+        return _leaks(field, index, text, found)
+
+    def certain_spans(self, text: Passage, instruction: Passage, gold: Sequence[str]) -> dict[LeakKind, list[Span]]:
+        """What rules alone find."""
+        names = self.names.of_tools(text, instruction, gold)
+        identifiers = self.details.identifiers(text, instruction, gold)
+        return {
+            "name": names,
+            "doc": [span for span in identifiers if not any(map(span.overlaps, names))],
+            "meta": meta.in_plan(text, instruction),
+        }
 
     def check_select_reasoning(self, index: int, substep: Substep, instruction: str) -> list[Leak]:
         """The student sees the instruction, the substep and its candidates when it writes this."""
-        return [
-            Leak(field="select", index=index, kind="meta", start=m.start(), end=m.end(), quote=m[0])
-            for m in re.finditer(r"\b(?:candidate|option) #?\d+", substep.reasoning, re.I)
-        ]
+        written, known = Passage(substep.reasoning), passage(f"{instruction}\n{substep.text}")
+        names = self.names.outside(written, known, substep.candidates)
+        talk = meta.in_select(written, known, substep.candidates)
+        return _leaks("select", index, substep.reasoning, {"name": names, "meta": talk})
+
+
+def _leaks(field: TextField, index: int | None, text: str, found: Mapping[LeakKind, Sequence[Span]]) -> list[Leak]:
+    leaks = (
+        Leak(field=field, index=index, kind=kind, quote=text[span.start : span.end], **span._asdict())
+        for kind, spans in found.items()
+        for span in spans
+    )
+    return sorted(leaks, key=lambda leak: leak.start)

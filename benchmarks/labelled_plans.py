@@ -1,0 +1,50 @@
+"""The model-labelled drafts and rewrites, each with its instruction, gold tools and substeps."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.data import DATA
+from curation.catalog import Catalog
+from curation.importing.importer import import_paths
+from store import sources
+from store.project import Project
+from store.records import digest
+
+DATA_SETS = {"toolbench-g3": "toolbench-g3", "toolbench/G2_instruction": "toolbench/G2_instruction.json"}
+
+
+@dataclass
+class LabelledText:
+    instruction_id: str
+    instruction: str
+    catalog: Catalog
+    gold: list[str]
+    substeps: list[str]
+    text: str
+    # Kind, start and end.
+    leaks: list[tuple[str, int, int]]
+    # Nobody read these texts while the detector's rules were written.
+    unread: bool
+
+
+def labelled_texts() -> list[LabelledText]:
+    plans = [json.loads(line) for line in (DATA / "labels/plans.jsonl").read_bytes().splitlines()]
+    texts = []
+    for name, path in DATA_SETS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            import_paths(Path(folder), [DATA / path])
+            project = Project(Path(folder))
+            catalog = Catalog(sources.tools(project))
+            own = [plan for plan in plans if plan["dataset"] == name]
+            found = {i.id: i for i in sources.instructions(project, [str(plan["instruction"]) for plan in own])}
+        for position, plan in enumerate(own):
+            instruction = found[str(plan["instruction"])]
+            unread = (position >= 16 or name != "toolbench-g3") and int(digest(instruction.id), 16) % 5 < 2
+            context = instruction.id, instruction.instruction, catalog, instruction.gold
+            substeps = [substep["text"] for substep in plan["substeps"]]
+            leaks = [(leak["kind"], leak["start"], leak["end"]) for leak in plan["leaks"]]
+            texts.append(LabelledText(*context, substeps, plan["draft"], leaks, unread))
+            texts.append(LabelledText(*context, substeps, plan["rewrite"], [], unread))
+    return texts

@@ -1,0 +1,117 @@
+"""How well the leak detector finds the model-labelled leaks, beside two simple rules.
+
+Every labelled text, draft or rewrite, is scored as if it were the rewrite about to be exported. The weights for
+`doc` leaks are cross-validated by instruction. `--fit` fits them on all texts and writes them into the package.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.labelled_plans import LabelledText, labelled_texts
+from curation.catalog import Catalog
+from curation.leakage.details import WEIGHTS, Clause
+from curation.leakage.detector import LeakDetector
+from curation.leakage.passage import Passage, Span
+from curation.settings import DEFAULT_ENCODER
+from store.records import digest
+
+FOLDS = 5
+# A clause is flagged from this probability up.
+FLAG_FROM = 0.5
+
+Flags = list[list[Span]]
+
+
+@cache
+def detector(catalog: Catalog) -> LeakDetector:
+    return LeakDetector(catalog, DEFAULT_ENCODER)
+
+
+def examples(text: LabelledText) -> list[tuple[Clause, bool]]:
+    """The clauses that the rules leave to the weights, but for those that hold a leak of another kind."""
+    finder, written, known = detector(text.catalog), Passage(text.text), Passage(text.instruction)
+    certain = [span for spans in finder.certain_spans(written, known, text.gold).values() for span in spans]
+    found = []
+    for clause in finder.details.clauses(written, known, text.gold, certain):
+        kinds = {kind for kind, start, end in text.leaks if clause.span.overlaps(Span(start, end))}
+        if not kinds or "doc" in kinds:
+            found.append((clause, bool(kinds)))
+    return found
+
+
+def fit(rows: Sequence[tuple[Clause, bool]]) -> dict[str, float]:
+    features = [list(clause.features.values()) for clause, _ in rows]
+    model = LogisticRegression(C=3, max_iter=1000).fit(features, [leaks for _, leaks in rows])
+    weights = dict(zip(rows[0][0].features, model.coef_[0], strict=True))
+    return {
+        name: round(float(w), 3)
+        for name, w in (weights | {"threshold": logit(FLAG_FROM) - model.intercept_[0]}).items()
+    }
+
+
+def cross_validated(texts: Sequence[LabelledText], rows: Sequence[list[tuple[Clause, bool]]]) -> Flags:
+    folds = [int(digest("fold", text.instruction_id), 16) % FOLDS for text in texts]
+    weights = [fit([r for fold, own in zip(folds, rows, strict=True) if fold != n for r in own]) for n in range(FOLDS)]
+    flags = []
+    for text, fold in zip(texts, folds, strict=True):
+        detector(text.catalog).details.weights = weights[fold]
+        leaks = detector(text.catalog).check_plan_text("rewrite", None, text.text, text.instruction, text.gold)
+        flags.append([Span(leak.start, leak.end) for leak in leaks])
+    return flags
+
+
+def gold_names(text: LabelledText, counts: Callable[[str], bool]) -> list[Span]:
+    names = {name.lower() for tool in text.gold for name in (text.catalog[tool].name, text.catalog[tool].service)}
+    return [Span(at, at + len(name)) for name in names if counts(name) and (at := text.text.lower().find(name)) >= 0]
+
+
+def figures(texts: Sequence[LabelledText], flags: Flags) -> list[str]:
+    def share(hits: Sequence[bool]) -> str:
+        return f"{np.mean(hits):.0%} ({sum(hits)}/{len(hits)})"
+
+    scored = [({kind for kind, *_ in text.leaks}, bool(found)) for text, found in zip(texts, flags, strict=True)]
+    return [
+        share([flagged for kinds, flagged in scored if kinds]),
+        share([flagged for kinds, flagged in scored if not kinds]),
+        *(share([flagged for kinds, flagged in scored if kinds == {kind}]) for kind in ("name", "doc", "meta")),
+        share(
+            [
+                any(span.overlaps(Span(start, end)) for _, start, end in text.leaks)
+                for text, found in zip(texts, flags, strict=True)
+                for span in found
+            ]
+        ),
+    ]
+
+
+def main() -> None:
+    texts = labelled_texts()
+    rows = list(map(examples, texts))
+    if "--fit" in sys.argv:
+        WEIGHTS.write_text(json.dumps(fit([row for own in rows for row in own]), indent=2) + "\n")
+    flags = cross_validated(texts, rows)
+    unread = [at for at, text in enumerate(texts) if text.unread]
+    results = {
+        "a gold name as a substring": figures(texts, [gold_names(text, bool) for text in texts]),
+        "a gold name that the instruction lacks": figures(
+            texts, [gold_names(text, lambda name, text=text: name not in text.instruction.lower()) for text in texts]
+        ),
+        "goldsift, all texts": figures(texts, flags),
+        "goldsift, texts unread while its rules were written": figures(
+            [texts[at] for at in unread], [flags[at] for at in unread]
+        ),
+    }
+    print("| Detector | Leaky caught | Clean flagged | Only `name` | Only `doc` | Only `meta` | Spans on a leak |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name, cells in results.items():
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Finds talk of having been given the answer: an answer key, a set of tools, their count or their order.
+
+What the user supplied may be spoken of freely, so "the given ID" and "the APIs that the user listed" are no leaks.
+"""
+
+import re
+import tomllib
+from collections.abc import Collection
+from functools import cache, lru_cache
+from pathlib import Path
+
+from curation.leakage.passage import Passage, Span, pieces
+
+PHRASES = Path(__file__).with_name("meta_phrases.toml")
+
+_SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?!\s|$))+")
+_PHRASE = re.compile(r"(?:[^.!?,;\n]|[.!?](?!\s|$))+")
+
+
+def in_plan(text: Passage, instruction: Passage) -> list[Span]:
+    spans = [Span(*match.span()) for group in ("answer_key", "assigned") for match in _matches(group, text.text)]
+    if given := _matches("given", text.text):
+        # If the user spoke of tools, a credit anywhere in the sentence counts; if not, only one close by.
+        reach = _SENTENCE if _matches("speaks_of_tools", instruction.text) else _PHRASE
+        credited = [Span(*part.span()) for part in reach.finditer(text.text) if _matches("credits_user", part[0])]
+        spans += (span for match in given if not any(map((span := Span(*match.span())).overlaps, credited)))
+    return _own_words(spans, text, instruction)
+
+
+def in_select(text: Passage, instruction: Passage, candidates: Collection[str]) -> list[Span]:
+    """Here the student does see a list of tools. It may not lean on their order, nor on a known answer."""
+    spans = [
+        Span(*match.span())
+        for group in ("answer_key", "position")
+        for match in _matches(group, text.text)
+        # Where ids are numbers, "tool 12" names a candidate.
+        if not any(number in candidates for number in match.groupdict().values())
+    ]
+    return _own_words(spans, text, instruction)
+
+
+@cache
+def _pattern(group: str) -> re.Pattern[str]:
+    phrases = tomllib.loads(PHRASES.read_text(encoding="utf-8"))
+    text = re.sub(r"(?<!P)<(\w+)>", lambda part: phrases["parts"][part[1]], "|".join(phrases[group]))
+    return re.compile(rf"(?<!\w)(?:{text})(?!\w)", re.IGNORECASE)
+
+
+# Templated reasoning repeats itself.
+@lru_cache(maxsize=4096)
+def _matches(group: str, text: str) -> list[re.Match[str]]:
+    return list(_pattern(group).finditer(text))
+
+
+def _own_words(spans: list[Span], text: Passage, instruction: Passage) -> list[Span]:
+    """Joins spans that overlap, and leaves out those that only repeat the user."""
+    joined: list[Span] = []
+    for span in sorted(spans):
+        if instruction.spells("".join(pieces(text.text[span.start : span.end]))):
+            continue
+        if joined and span.overlaps(joined[-1]):
+            span = Span(joined[-1].start, max(joined.pop().end, span.end))
+        joined.append(span)
+    return joined

@@ -1,0 +1,137 @@
+import pytest
+
+from curation.catalog import Catalog
+from curation.leakage.detector import LeakDetector
+from curation.settings import DEFAULT_ENCODER
+from store.records import Parameter, Substep, Tool
+
+CATALOG = Catalog(
+    [
+        Tool(
+            id="1",
+            service="Zephyrio Weather",
+            name="getDailyOutlook",
+            description="Daily forecast for a town. Readings come from coastal buoys and refresh every 20 minutes.",
+            parameters=[Parameter(name="town_code"), Parameter(name="u", description="Units")],
+            returns='{"dewPoint": "float", "pollen": "int", "humidity": "int"}',
+        ),
+        Tool(id="2", service="Night Trains", name="Search", description="Search sleeper train connections."),
+        Tool(id="3", service="Plumo", name="find_hotels", description="Find hotels in a town."),
+        Tool(id="4", service="Ferries", name="/v2/crossings", description="Ferry crossings between two ports."),
+    ]
+)
+INSTRUCTION = "What will the weather be in Bergen? Then find hotels there on Plumo, and a train or ferries to get home."
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return LeakDetector(CATALOG, DEFAULT_ENCODER)
+
+
+def found(detector, text, field="rewrite"):
+    leaks = detector.check_plan_text(field, None, text, INSTRUCTION, ["1", "2", "3", "4"])
+    assert all(text[leak.start : leak.end] == leak.quote for leak in leaks)
+    return [(leak.kind, leak.quote) for leak in leaks]
+
+
+@pytest.mark.parametrize(
+    ("text", "quote"),
+    [
+        ("I'll ask Zephyrio Weather about Bergen.", "Zephyrio Weather"),
+        ("Zephyrio covers the first part.", "Zephyrio"),
+        ("I can get that from zephyrio.", "zephyrio"),
+        ("I'll call get_daily_outlook first.", "get_daily_outlook"),
+        ("Then Get Daily Outlook does the rest.", "Get Daily Outlook"),
+        ("The trip home is a job for NightTrains.", "NightTrains"),
+        ("Next comes find_hotels.", "find_hotels"),
+        ("The boat is under /v2/crossings, I think.", "/v2/crossings"),
+        ("For the boat I’ll use the Ferries API.", "Ferries"),
+    ],
+)
+def test_names_are_found_however_they_are_spelled(detector, text, quote):
+    assert found(detector, text) == [("name", quote)]
+
+
+@pytest.mark.parametrize(
+    ("text", "word", "origin"),
+    [
+        ("I'll pass Bergen as the town_code.", "town_code", "parameters"),
+        ("Celsius is passed as u.", "u", "parameters"),
+        ("I'll read off dewPoint.", "dewPoint", "returns"),
+        ("Get the weather, which comes from coastal buoys.", "coastal buoys", "description"),
+        ("The figures refresh every twenty minutes, so they are fresh.", "twenty minutes", "description"),
+        ("The response also includes pollen and humidity.", "pollen", "returns"),
+    ],
+)
+def test_details_are_traced_to_their_field(detector, text, word, origin):
+    (leak,) = detector.check_plan_text("rewrite", None, text, INSTRUCTION, ["1", "2"])
+    assert (leak.kind, leak.tool_id, leak.origin) == ("doc", "1", origin)
+    assert word in leak.quote
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "That matches the gold labels.",
+        "The answer key has one more.",
+        "I was handed four tools for this.",
+        "I’ve been given a boat endpoint too.",
+        "My toolkit has nothing for buses.",
+        "The second tool is not needed.",
+        "All of the provided APIs get used.",
+        "That leaves one API unused.",
+        "The tools at my disposal cover it.",
+        "These are the APIs I'm supposed to call.",
+        "It follows the order of the listed tools.",
+        "With only two tools to go on, it is simple.",
+        "Someone included a boat lookup as well.",
+        "The expected answer has a boat in it.",
+        "Of the three tools I have, one is enough.",
+        "There is no tool for buses, so I'll skip that.",
+        "The services chosen for me cover both.",
+        "The correct tools are already known to me.",
+    ],
+)
+def test_talk_of_a_given_answer_is_found(detector, text):
+    assert {kind for kind, _ in found(detector, text)} == {"meta"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The user names Plumo, so I'll find hotels with the Plumo API.",
+        "Search for a train home, and check ferries too.",
+        "Any weather API should do. Then I need a tool that can find hotels.",
+        "The town is given, Bergen, and the user provided no dates.",
+        "Three requests, so probably three different tools.",
+        "I'll use the service that the user listed.",
+        "I was given the town but not the dates.",
+        "**Weather:** look at Bergen. **Search:** trains and ferries.",
+        "The price of gold is not asked for.",
+    ],
+)
+def test_what_the_student_could_have_written_is_no_leak(detector, text):
+    assert found(detector, text) == []
+
+
+def test_substeps_are_checked(detector):
+    assert found(detector, "Get the forecast from Zephyrio", "substep") == [("name", "Zephyrio")]
+    assert found(detector, "Get the weather forecast for Bergen", "substep") == []
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "expected"),
+    [
+        ("Zephyrio Weather gives a forecast by town_code, and Night Trains does not.", []),
+        ("Of the listed tools, tool 1 is the forecast. Plumo is for later.", []),
+        ("It beats /v2/crossings.", [("name", "/v2/crossings")]),
+        ("The first candidate fits.", [("meta", "The first candidate")]),
+        ("Option 7 fits.", [("meta", "Option 7")]),
+        ("It is ranked first.", [("meta", "ranked first")]),
+        ("The ground truth is the forecast.", [("meta", "ground truth")]),
+    ],
+)
+def test_select_reasoning_may_use_its_candidates_but_nothing_else(detector, reasoning, expected):
+    substep = Substep(text="Get the weather", tool="1", author="a", candidates=["1", "2"], reasoning=reasoning)
+    leaks = detector.check_select_reasoning(0, substep, INSTRUCTION)
+    assert [(leak.kind, leak.quote) for leak in leaks] == expected
