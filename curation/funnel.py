@@ -14,7 +14,7 @@ _STEPS = [
     ("kept_pairs", "  kept", True),
     ("added_pairs", "Gold pairs added by people", False),
     ("instructions", "Instructions", True),
-    ("discarded", "  discarded, with no gold left", True),
+    ("discarded", "  discarded", True),
     ("failed", "  failed, with no valid answer from the teacher", False),
     ("pending", "  pending", False),
     ("ready", "  with a trajectory", True),

@@ -1,3 +1,4 @@
+import hypothesis
 import pytest
 
 from curation.importing.importer import import_paths
@@ -5,6 +6,9 @@ from curation.pipeline import Curator
 from curation.settings import Settings
 from store.project import Project
 from tests.support import write_data
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture

@@ -73,3 +73,7 @@ def decide(project, instruction_id, kind, value, annotator="first", **subject):
         key=uuid.uuid4().hex, annotator=annotator, instruction_id=instruction_id, kind=kind, value=value, **subject
     )
     decisions.save(project, [decision])
+
+
+def folder_bytes(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -55,7 +55,8 @@ def _print_table(frame: "pl.DataFrame") -> None:
         return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
     if not sys.stdout.isatty():
-        sys.stdout.writelines("\t".join(map(cell, row)) + "\n" for row in [frame.columns, *frame.iter_rows()])
+        lines = ("\t".join(map(cell, row)) + "\n" for row in [frame.columns, *frame.iter_rows()])
+        sys.stdout.buffer.writelines(map(str.encode, lines))
         return
     more = f"{TABLE_ROWS} of {len(frame):,} rows. --json and --csv give all." if len(frame) > TABLE_ROWS else None
     table = Table(*frame.columns, caption=more)

@@ -1,15 +1,16 @@
 """An export's README: a data card that `datasets.load_dataset` also reads."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from curation.audit.summary import audit_lines
 from curation.export.rows import HELD
 from curation.funnel import funnel_steps
 
 LOCAL_TEACHER = "the local teacher, which is no LLM: substeps are the users' own clauses and reasoning is templated"
 
 
-def data_card(manifest: Mapping[str, Any], audit: Sequence[str]) -> str:
+def data_card(manifest: Mapping[str, Any]) -> str:
     settings, counts = manifest["settings"], manifest["counts"]
     teacher = LOCAL_TEACHER if manifest["teacher"] == "local" else _code(manifest["teacher"])
     retriever = settings["retriever"]
@@ -29,7 +30,7 @@ def data_card(manifest: Mapping[str, Any], audit: Sequence[str]) -> str:
         "## Funnel",
         _table("Step", ((label.replace("  ", "… "), n) for label, n in funnel_steps(manifest["funnel"]))),
         "## Audit",
-        "\n".join(f"- {line.strip()}" for line in audit),
+        "\n".join(f"- {line.strip()}" for line in audit_lines(manifest["audit"])),
         "## Leaks",
         "Drafts are never exported. Any other flagged text is held back until a person clears it.",
         _table("Flagged spans", manifest["leaks"].items()),

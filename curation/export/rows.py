@@ -15,7 +15,7 @@ Row = dict[str, Any]
 HELD = {
     "pending": "instructions that `curate` has yet to finish",
     "unsettled": "instructions with unknown, contested or disputed gold, which wait for a person",
-    "discarded": "instructions with no gold left",
+    "discarded": "discarded instructions",
     "failed": "instructions for which the teacher gave no valid answer",
     "duplicate": "instructions that repeat a validation or test instruction",
     "plan_leak": "SFT Plan rows with a flagged rewrite or substep",
@@ -44,13 +44,15 @@ def rows_for(case: Case, catalog: Catalog, settings: ExportSettings) -> Rows:
         return Rows(held=["pending"])
     if _unsettled(case):
         return Rows(held=["unsettled"])
+    if trajectory.status == "failed":
+        return Rows(held=["failed"])
     rows = Rows()
     if instruction.split != "train":
         rows.eval.append(_eval_row(case, trajectory))
     if instruction.split == "test":
         return rows
-    if trajectory.status != "ready":
-        rows.held.append(trajectory.status)
+    if trajectory.status == "discarded":
+        rows.held.append("discarded")
     elif case.duplicate_of is not None and not settings.keep_overlap:
         rows.held.append("duplicate")
     else:

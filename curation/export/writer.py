@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from curation.audit.summary import audit_summary
 from curation.export.card import data_card
 from curation.export.folder import FORMAT, FORMAT_VERSION, MANIFEST, ROW_FILES, ExportFolder, json_line, write_jsonl
 from curation.export.formats import FORMATS
@@ -47,9 +48,10 @@ def export(project: Project, settings: Settings, out: Path | None = None, progre
             "counts": {name: counts[name] for name in ROW_FILES},
             "held_back": dict(sorted(held.items())),
             "funnel": listings.funnel(project),
+            "audit": audit_summary(project),
             "leaks": listings.leak_counts(project),
         }
-        (folder / "README.md").write_bytes(data_card(manifest, []).encode())
+        (folder / "README.md").write_bytes(data_card(manifest).encode())
         manifest["files"] = {name: _sha256(folder / name) for name in _files(folder)}
         (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
         _refuse_foreign_files(out)

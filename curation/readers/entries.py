@@ -73,9 +73,14 @@ def _parameters(value: Any) -> list[dict[str, str]]:
     return [{key: str(item.get(key) or "").strip() for key in ("name", "description")} for item in objects]
 
 
+def _whole(value: Any) -> Any:
+    """Data frames write the id 12 as 12.0 once its column has a gap."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _gold(value: Any) -> Any:
     value = unpacked(value)
-    return value if isinstance(value, str) else listed(value)
+    return value if isinstance(value, str) else list(map(_whole, listed(value)))
 
 
 def split_name(value: Any) -> Any:
@@ -93,7 +98,7 @@ class Entry(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in values.items() if v is not None and (not isinstance(v, str) or v.strip())}
+        return {k: _whole(v) for k, v in values.items() if v is not None and (not isinstance(v, str) or v.strip())}
 
 
 class ToolEntry(Entry):

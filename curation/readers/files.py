@@ -25,6 +25,8 @@ MAX_NESTING = 100
 HEADER_WITHIN = 30
 SEPARATORS = ",\t;|"
 
+# Plain ASCII can pass for these.
+_ASCII_LOOKALIKES = ("hz", "utf-7")
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -78,7 +80,7 @@ def field_name(key: str) -> str:
 def read_text(path: Path) -> str:
     with _opening(path):
         data = path.read_bytes()
-        found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
+        found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_ASCII_LOOKALIKES)
         return io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8").read()
 
 

@@ -1,25 +1,184 @@
+import csv
+import hashlib
+import io
+import json
+
+import polars as pl
+import pytest
+
+from curation.export.formats import FORMATS
+from curation.export.spreadsheet import restore_cell, write_csv
 from curation.export.writer import export
+from curation.importing.importer import import_paths
+from curation.pipeline import Curator
 from curation.settings import Settings
-from tests.support import decide
+from curation.student.actions import parse_plan, parse_select
+from store import cases, listings, sources
+from store.errors import GoldsiftError
+from store.project import Project
+from store.records import digest
+from tests.support import INPUTS, INSTRUCTIONS, decide, folder_bytes, write_data
+
+UNFILTERED = Settings().changed({"filter.name": "none"})
 
 
-def plan_gold(folder, instruction_id):
-    rows = folder.rows("grpo/train")
-    return next(
-        (row["gold"] for row in rows if (row["instruction_id"], row["stage"]) == (instruction_id, "plan")), None
-    )
+def curate(folder, data, settings=UNFILTERED):
+    import_paths(folder, [data])
+    Curator(Project(folder), settings).curate()
+    return Project(folder)
 
 
-def test_decisions_change_the_next_export(curated):
-    assert plan_gold(export(curated, Settings()), "trip") == ["wx", "rail"]
+def training_rows(folder, part="sft"):
+    return [*folder.rows(f"{part}/train"), *folder.rows(f"{part}/validation")]
+
+
+def plan_row(folder, instruction_id, part="grpo"):
+    rows = training_rows(folder, part)
+    return next((row for row in rows if (row["instruction_id"], row["stage"]) == (instruction_id, "plan")), None)
+
+
+def test_rows_teach_the_curated_gold(curated):
+    folder = export(curated, Settings())
+    selects = [row for row in folder.rows("sft/train") if row["stage"] == "select"]
+    assert {(row["instruction_id"], *parse_select(row["completion"][0]["content"])) for row in selects} == {
+        ("trip", "wx"),
+        ("trip", "rail"),
+        ("stay", "bed"),
+        ("stay", "fx"),
+    }
+    assert len(parse_plan(plan_row(folder, "trip", "sft")["completion"][0]["content"])) == 2
+    assert all(len(row["candidates"]) > 1 for row in folder.rows("grpo/train") if row["stage"] == "select")
+    assert [row["instruction_id"] for row in folder.rows("eval/test")] == ["pets"]
+    assert plan_row(folder, "pets") is None
+
+
+def test_decisions_change_the_next_export_and_can_be_traced(curated):
+    assert plan_row(export(curated, Settings()), "trip")["gold"] == ["wx", "rail"]
     decide(curated, "trip", "label", "not_asked", tool_id="rail")
     decide(curated, "trip", "label", "needed", tool_id="bed")
-    assert plan_gold(export(curated, Settings()), "trip") == ["wx", "bed"]
+    folder = export(curated, Settings())
+    assert plan_row(folder, "trip")["gold"] == ["wx", "bed"]
+    (rail,) = (row for row in folder.rows("verdicts") if (row["instruction_id"], row["tool_id"]) == ("trip", "rail"))
+    assert (rail["kept"], rail["machine_kept"], rail["reason"]) == (False, True, "Decided by first: not asked.")
 
 
 def test_disputed_gold_is_held_back_until_it_is_settled(curated):
     decide(curated, "trip", "label", "not_asked", tool_id="rail")
     decide(curated, "trip", "label", "needed", annotator="second", tool_id="rail")
-    assert plan_gold(export(curated, Settings()), "trip") is None
+    assert plan_row(export(curated, Settings()), "trip") is None
     decide(curated, "trip", "label", "needed", annotator="third", tool_id="rail", queue="settle")
-    assert plan_gold(export(curated, Settings()), "trip") == ["wx", "rail"]
+    assert plan_row(export(curated, Settings()), "trip")["gold"] == ["wx", "rail"]
+
+
+def test_unknown_gold_is_held_back_until_it_is_settled(tmp_path):
+    project = curate(tmp_path, INPUTS / "toolbench-quirks.json")
+    assert b"bicycle" not in b"".join(folder_bytes(export(project, UNFILTERED).path).values())
+    decide(project, "3", "label", "not_asked", tool_id="PedalHire::book")
+    assert b"bicycle" in b"".join(folder_bytes(export(project, UNFILTERED).path).values())
+
+
+def test_a_repeat_of_a_test_instruction_is_not_trained_on(tmp_path):
+    project = curate(tmp_path, INPUTS / "beir-quirks")
+    assert plan_row(export(project, UNFILTERED), "b") is None
+    assert plan_row(export(project, UNFILTERED.changed({"export.keep_overlap": True})), "b")
+
+
+def test_flagged_text_is_exported_only_once_a_person_clears_it(tmp_path):
+    rewrite = "RateDesk can convert the money."
+    steps = [{"text": "Find hotels in Oslo", "tool": "bed"}, {"text": "Convert euros", "tool": "fx"}]
+    leaky = [{"text": "Ask Whiskers for a cat fact", "tool": "cat"}]
+    rows = [
+        {**INSTRUCTIONS[1], "plan": {"substeps": steps, "draft": "A secret draft.", "rewrite": rewrite}},
+        {**INSTRUCTIONS[3], "plan": {"substeps": leaky}},
+    ]
+    project = curate(tmp_path, write_data(tmp_path / "data", instructions=rows))
+    written = b"".join(folder_bytes(export(project, UNFILTERED).path).values())
+    assert not [text for text in (rewrite, "secret draft", "Ask Whiskers") if text.encode() in written]
+    (leak,) = cases.load(project, ["stay"])[0].trajectory.leaks
+    decide(project, "stay", "span", "cleared", field="rewrite", start=leak.start, end=leak.end, basis=digest(rewrite))
+    assert rewrite in plan_row(export(project, UNFILTERED), "stay", "sft")["completion"][0]["content"]
+
+
+def test_a_rewrite_for_other_substeps_is_held_back(tmp_path):
+    steps = [{"text": "Find hotels in Oslo", "tool": "bed"}, {"text": "Convert euros", "tool": "fx"}]
+    rows = [{**INSTRUCTIONS[1], "plan": {"substeps": steps, "rewrite": "Hotels first, then the euros."}}]
+    project = curate(tmp_path, write_data(tmp_path / "data", instructions=rows))
+    decide(project, "stay", "label", "not_asked", tool_id="fx")
+    assert export(project, UNFILTERED).manifest["held_back"]["outdated_rewrite"] == 1
+
+
+def test_users_text_is_never_a_control_token_or_an_action(tmp_path):
+    project = curate(tmp_path, INPUTS / "markup")
+    rows = training_rows(export(project, UNFILTERED))
+    assert len(rows) == 3
+    for row in rows:
+        asked, answer = row["prompt"][1]["content"], row["completion"][0]["content"]
+        assert "*O'Neil's* {kettle}" in asked
+        assert not [token for token in ("<|im_end|>", "</think>", '"SELECT"') if token in asked]
+        assert (answer.count("</think>"), answer.count('{"name": "'), answer.count("<|")) == (1, 1, 0)
+
+
+def test_spreadsheets_get_no_formulas_and_give_the_text_back():
+    texts = ["=1+1", "+1", "-x", "@SUM(A1)", " =1", "\tx", "'=1", "'quoted", "a;=1", "plain"]
+    cells = [row[0] for row in csv.reader(io.StringIO(write_csv(pl.DataFrame({"t": texts})).decode("utf-8-sig")))][1:]
+    assert not [cell for cell in cells if cell.lstrip()[0] in "=+-@"]
+    assert list(map(restore_cell, cells)) == texts
+
+
+def test_action_only_rows_hold_no_reasoning(curated):
+    rows = training_rows(export(curated, Settings().changed({"export.reasoning": False})))
+    assert {json.loads(row["completion"][0]["content"])["name"] for row in rows} == {"PLAN", "SELECT"}
+
+
+def test_the_same_project_gives_the_same_bytes_whatever_its_history(curated, tmp_path):
+    settings = Settings().changed({"export.formats": list(FORMATS)})
+    other = curate(tmp_path / "other", tmp_path / "data")
+    Curator(other, settings).curate()
+    first = export(curated, settings)
+    assert folder_bytes(first.path) == folder_bytes(export(other, settings).path)
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in folder_bytes(first.path).items()}
+    assert hashes | first.manifest["files"] == hashes
+
+
+def test_every_format_loads(curated, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    folder = export(curated, Settings().changed({"export.formats": list(FORMATS)}))
+    for part in ("sft", "grpo", "eval"):
+        for split, loaded in datasets.load_dataset(str(folder.path), part, cache_dir=str(tmp_path)).items():
+            rows = list(folder.rows(f"{part}/{split}"))
+            assert (
+                loaded.to_list() == rows == pl.read_parquet(folder.path / f"parquet/{part}/{split}.parquet").to_dicts()
+            )
+    assert [message["role"] for message in next(folder.rows("messages/train"))["messages"]] == [
+        "system",
+        "user",
+        "assistant",
+    ]
+    verl = pl.read_parquet(folder.path / "verl/train.parquet").row(0, named=True)
+    assert json.loads(verl["reward_model"]["ground_truth"]) == {
+        "stage": "plan",
+        "gold": ["bed", "fx"],
+        "candidates": [],
+    }
+    import_paths(tmp_path / "again", [folder.path / "beir"])
+    (trip,) = sources.instructions(Project(tmp_path / "again"), ["trip"])
+    assert trip.gold == ["wx", "rail"]
+
+
+@pytest.mark.parametrize("earlier_export", [False, True])
+def test_an_export_replaces_nothing_that_goldsift_did_not_write(curated, tmp_path, earlier_export):
+    out = tmp_path / "out"
+    if earlier_export:
+        export(curated, Settings(), out)
+    (out / "model").mkdir(parents=True)
+    (out / "model/weights").write_text("precious")
+    before = folder_bytes(out)
+    with pytest.raises(GoldsiftError, match="holds model/weights"):
+        export(curated, Settings(), out)
+    assert folder_bytes(out) == before
+
+
+def test_work_done_under_other_settings_is_not_exported(curated):
+    with pytest.raises(GoldsiftError, match="Run `goldsift curate`"):
+        export(curated, UNFILTERED)
+    assert listings.funnel(curated)["pending"] == 0

@@ -1,0 +1,287 @@
+"""Every format and container gives the same records."""
+
+import csv
+import json
+import tempfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from curation import readers
+from curation.importing.batch import ImportOptions
+from curation.importing.importer import import_paths
+from store import sources
+from store.errors import GoldsiftError
+from store.project import Project
+from tests.support import DATA, INPUTS, needs_data, write_jsonl
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(*paths, **options):
+        report = import_paths(tmp_path / "project", paths, ImportOptions(**options))
+        project = Project(tmp_path / "project")
+        instructions = sources.instructions(project, sources.instruction_ids(project))
+        return {t.id: t for t in sources.tools(project)}, {i.id: i for i in instructions}, report
+
+    return load
+
+
+def write(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def write_table(path, rows):
+    if path.suffix == ".jsonl":
+        write_jsonl(path, rows)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(rows, indent=1))
+    elif path.suffix == ".parquet":
+        pl.DataFrame(rows).write_parquet(path)
+    else:
+        flat = [{key: v if isinstance(v, str) else json.dumps(v) for key, v in row.items()} for row in rows]
+        if path.suffix == ".xlsx":
+            pl.DataFrame(flat).write_excel(path)
+            return path
+        with path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, flat[0], delimiter="\t" if path.suffix == ".tsv" else ",")
+            writer.writeheader()
+            writer.writerows(flat)
+    return path
+
+
+letters = st.characters(categories=["L", "N", "P", "Sm", "So"], max_codepoint=0x1F64F) | st.sampled_from(' ,;"\t\n|')
+texts = st.text(letters, min_size=1, max_size=30).map(lambda text: f"a{text}z")
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "tsv", "xlsx", "parquet"])
+@settings(max_examples=30)
+@given(rows=st.lists(st.tuples(texts, texts, st.lists(texts, min_size=1, max_size=3)), min_size=1, max_size=4))
+def test_records_round_trip_through_every_container(suffix, rows):
+    records = [{"id": key, "instruction": text, "gold": gold} for key, text, gold in rows]
+    with tempfile.TemporaryDirectory() as folder:
+        found = readers.read(write_table(Path(folder) / f"data.{suffix}", records))
+        assert [entry.model_dump(include={"id", "instruction", "gold"}) for entry in found] == records
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
+def test_a_table_reads_alike_however_it_was_saved(load, tmp_path, encoding, separator):
+    lines = [
+        "Tools, as of May",
+        "",
+        " NAME ;Description",
+        "wetter;Vorhersage für Köln – 5 €",
+        ";",
+        'zug;"Züge\r\nnachts"',
+    ]
+    text = "\r\n".join(lines).replace(";", separator)
+    tools, _, _ = load(write(tmp_path / "tools.csv", text.encode(encoding)))
+    assert {t.id: t.description for t in tools.values()} == {
+        "wetter": "Vorhersage für Köln – 5 €",
+        "zug": "Züge\nnachts",
+    }
+
+
+def test_toolbench_quirks(load):
+    tools, instructions, report = load(INPUTS / "toolbench-quirks.json")
+    assert set(tools) == {"FerryLine::search", "HarbourBeds::search", "TideWatch::/tides/{port}"}
+    assert instructions["1"].instruction == "Find a ferry from Oban to Mull. Then look for a bed near the harbour."
+    assert [len(instructions[key].gold) for key in "12"] == [2, 1]
+    assert instructions["3"].unknown == ["PedalHire::book"]
+    assert "PedalHire::book" in report.lines()[-1]
+
+
+def test_beir_quirks(load):
+    tools, instructions, report = load(INPUTS / "beir-quirks")
+    assert set(tools) == {"007", "7", "8"}
+    assert instructions["a"].gold == ["007", "7"]
+    assert (instructions["c"].split, report.overlaps) == ("test", 1)
+
+
+def test_taskbench_quirks(load):
+    tools, instructions, _ = load(INPUTS / "taskbench-quirks")
+    assert len(tools) == 2
+    assert [len(instructions[key].gold) for key in "123"] == [2, 2, 1]
+
+
+def test_spreadsheet_quirks(load):
+    tools, instructions, _ = load(INPUTS / "spreadsheet")
+    assert tools["zug"].description == "Zugverbindungen; auch Nachtzüge"
+    assert sorted(instruction.gold for instruction in instructions.values()) == [["wetter"], ["wetter", "zug"]]
+
+
+def test_toolbench_text_in_beir_is_split_into_fields(load, tmp_path):
+    text = (
+        "category_name:Travel, tool_name:FerryLine, api_name:search, api_description:Ferries, by port., "
+        'required_params: [{"name": "port", "description": "From"}], optional_params: [], return_schema: {"t": "str"}'
+    )
+    write_jsonl(tmp_path / "b/corpus.jsonl", [{"_id": 1, "title": "", "text": text}])
+    write_jsonl(tmp_path / "b/queries.jsonl", [{"_id": "q", "text": "A ferry"}, {"_id": "r", "text": "Unjudged"}])
+    (tmp_path / "b/qrels").mkdir()
+    write(tmp_path / "b/qrels/dev.tsv", "query-id\tcorpus-id\tscore\nq\t1\t1\n")
+    tools, instructions, report = load(tmp_path / "b")
+    assert tools["1"].model_dump() == {
+        "id": "1",
+        "name": "search",
+        "service": "FerryLine",
+        "category": "Travel",
+        "description": "Ferries, by port.",
+        "parameters": [{"name": "port", "description": "From"}],
+        "returns": '{"t": "str"}',
+    }
+    assert instructions["q"].split == "validation"
+    assert report.left_out == {"queries with no relevant tool": 1}
+
+
+def test_toolbench_retrieval_split(load, tmp_path):
+    api = json.dumps({"tool_name": "FerryLine", "api_name": "search", "api_description": "Ferries"}).replace('"', '""')
+    (folder := tmp_path / "G1").mkdir()
+    write(folder / "corpus.tsv", f'docid\tdocument_content\n1\t"{api}"\n1\t"{api}"\n')
+    write(folder / "test.query.txt", "5\tA ferry to Mull\n5\tA ferry to Mull\n")
+    write(folder / "qrels.test.tsv", "5\t0\t1\t1\n")
+    tools, instructions, _ = load(folder)
+    assert tools["1"].title == "FerryLine / search"
+    assert (instructions["5"].gold, instructions["5"].split) == (["1"], "test")
+
+
+SEARCH = {"name": "search", "description": "Search.", "inputSchema": {"properties": {"q": {"description": "Words"}}}}
+
+
+@pytest.mark.parametrize(
+    "content", [[SEARCH], {"tools": [SEARCH]}, {"jsonrpc": "2.0", "id": 1, "result": {"tools": [SEARCH]}}]
+)
+def test_mcp_tools_belong_to_their_server(load, tmp_path, content):
+    rows = [
+        {"id": "1", "instruction": "Search my wiki", "gold": ["mcp__wiki__search"]},
+        {"id": "2", "instruction": "Search anything", "gold": ["search"]},
+    ]
+    servers = [write(tmp_path / name, json.dumps(content)) for name in ("mcp-server-wiki.json", "mail.json")]
+    tools, instructions, report = load(*servers, write_jsonl(tmp_path / "asks.jsonl", rows))
+    assert tools["mail::search"].parameters[0].model_dump() == {"name": "q", "description": "Words"}
+    assert instructions["1"].gold == ["mcp-server-wiki::search"]
+    assert (instructions["2"].unknown, report.ambiguous_gold) == (["search"], {"search": 1})
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, lambda f: {"type": "function", "function": f}, lambda f: {"type": "function", **f}]
+)
+def test_openai_function_lists(load, tmp_path, wrap):
+    function = {
+        "name": "get_tide",
+        "description": "Tides.",
+        "parameters": {"type": "object", "properties": {"port": {}}},
+    }
+    tools, _, _ = load(write(tmp_path / "functions.json", json.dumps([wrap(function), wrap({"name": "ping"})])))
+    assert list(tools) == ["get_tide", "ping"]
+    assert [parameter.name for parameter in tools["get_tide"].parameters] == ["port"]
+
+
+def test_chat_logs(load, tmp_path):
+    def calls(*names):
+        return {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": name}} for name in names]}
+
+    offered = [{"type": "function", "function": {"name": name}} for name in ("tide", "ferry", "mcp__wiki__search")]
+    first = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": [{"type": "text", "text": "Tide, and look it up"}, {"type": "image_url"}]},
+        calls("tide"),
+        {"role": "tool", "content": "High at noon"},
+        calls("mcp__wiki__search", "tide"),
+        {"role": "user", "content": "And a ferry?"},
+        calls("ferry"),
+    ]
+    second = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    log = write_jsonl(tmp_path / "log.jsonl", [{"messages": first, "tools": offered}, {"messages": second}])
+    tools, instructions, report = load(log)
+    assert set(tools) == {"tide", "ferry", "wiki::search"}
+    assert [(i.instruction, i.gold) for i in instructions.values()] == [
+        ("Tide, and look it up", ["tide", "wiki::search"])
+    ]
+    assert report.left_out == {"later turns": 1, "turns with no tool call": 1}
+
+
+def test_other_column_names_can_be_mapped(load, tmp_path):
+    path = write(tmp_path / "asks.csv", "User Prompt,APIs\nA ferry please,ferry\n")
+    with pytest.raises(GoldsiftError, match=r"found User Prompt, APIs.*--column"):
+        load(path)
+    _, instructions, _ = load(path, columns={"instruction": "user prompt", "gold": "APIs"})
+    assert [(i.instruction, i.gold) for i in instructions.values()] == [("A ferry please", ["ferry"])]
+
+
+def test_a_gold_cell_may_hold_names_with_commas(load, tmp_path):
+    tools = write_jsonl(tmp_path / "tools.jsonl", [{"name": "Rain, hourly"}, {"name": "Wind"}])
+    table = write(
+        tmp_path / "asks.csv", 'id,instruction,gold\n1,a,"Rain, hourly"\n2,b,"Rain, hourly; wind"\n3,c,"[\'Wind\']"\n'
+    )
+    _, instructions, _ = load(tools, table)
+    assert [i.gold for i in instructions.values()] == [["Rain, hourly"], ["Rain, hourly", "Wind"], ["Wind"]]
+
+
+def test_whole_numbers_are_ids_however_they_are_written(load, tmp_path):
+    rows = [{"id": 12.0, "name": "a"}, {"id": 3.0, "instruction": "b", "gold": [12.0]}]
+    assert load(write_jsonl(tmp_path / "all.jsonl", rows))[1]["3"].gold == ["12"]
+
+
+def test_half_an_emoji_does_not_stop_an_import(load, tmp_path):
+    tools, _, _ = load(
+        write(tmp_path / "tools.jsonl", '{"name": "a", "description": "cut \\ud83d, whole \\ud83d\\ude00"}')
+    )
+    assert tools["a"].description == "cut \ufffd, whole 😀"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{"name": "a"}\n\n{"name": "b"\n{"name": "c"}', "a.jsonl, line 3: not valid JSON"),
+        ("a.jsonl", '{"instruction": "a", "gold": []}\n{"instruction": "b"}', "line 2: gold: Field required"),
+        ("a.jsonl", '{"instruction": "a", "gold": [], "split": "holdout"}', "line 1: split: Input should be"),
+        ("a.jsonl", '{"id": 1, "name": "a"}\n{"id": 1, "name": "b"}', "line 2: the id 1 already stands for another"),
+        ("a.jsonl", '"text"', "line 1: expected a JSON object"),
+        ("a.jsonl", "", "holds no records"),
+        ("a.json", '[\n{"name": "a"},\n{"name": "b"},', "ends inside a JSON list"),
+        ("a.json", '{"name": "a", "returns": ' + "[" * 200 + "]" * 200 + "}", "nested more than 100"),
+        ("a.json", '{"name": "a", "returns": ' + "[" * 100_000, "nested more than 100"),
+        ("a.json", json.dumps({"name": "a", "description": "x " * 600_000}), "limit of 1,000,000"),
+        ("a.json", json.dumps({"instruction": "a", "gold": list(range(101))}), "the limit is 100"),
+        ("a.json", '{"query": "a", "api_list": []}', "line 1: relevant_apis is missing"),
+        ("a.csv", 'name,description\na,"open\nb,next\n', "line 2: a quote is never closed"),
+        ("a.csv", "name,description\na,one,two\n", "line 2: more cells"),
+        ("a.csv", "name,Name\na,b\n", "two columns are named name"),
+        ("a.xlsx", "not a workbook", "Cannot read"),
+        ("a.parquet", "not a table", "Cannot read"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_input_is_named_and_leaves_no_project(load, tmp_path, name, content, message):
+    with pytest.raises(GoldsiftError, match=message):
+        load(write(tmp_path / name, content))
+    assert not (tmp_path / "project").exists()
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("paths", "tools", "instructions"),
+    [
+        ("toolbench-g3", 1419, 4266),
+        ("toolbench", 1661, 500),
+        ("toollens", 464, 18770),
+        ("gorilla/huggingface_api.jsonl gorilla/huggingface_eval.json", 907, 911),
+        ("gorilla/torchhub_eval.json gorilla/torchhub_api.jsonl", 43, 186),
+        ("craft/algebra.csv", 282, 282),
+        ("taskbench-ultratool", 260, 3527),
+        # Six of its 20,550 distinct queries differ from another only in the space around them.
+        ("metatool", 199, 20550 - 6 + 497),
+        ("mcp", 56, 0),
+        ("g3-trajectories", 1419, 157),
+        ("extra-tools.jsonl", 10912, 0),
+    ],
+)
+def test_public_sets_import_by_path_alone(load, paths, tools, instructions):
+    found = load(*(DATA / path for path in paths.split()))
+    assert (len(found[0]), len(found[1])) == (tools, instructions)
+    assert not found[2].unknown_gold

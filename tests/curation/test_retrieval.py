@@ -1,0 +1,73 @@
+import bm25s
+import numpy as np
+import pytest
+from rank_bm25 import BM25Okapi
+
+from curation import readers
+from curation.catalog import Catalog, searchable_text
+from curation.readers.entries import InstructionEntry, ToolEntry
+from curation.retrieval import open_retriever
+from curation.settings import DEFAULT_ENCODER, RetrieverSettings
+from store.errors import GoldsiftError
+from store.records import Tool
+from tests.support import DATA, INSTRUCTIONS, TOOLS, needs_data
+
+CATALOG = Catalog(Tool(**tool) for tool in TOOLS)
+
+
+def retriever(name, catalog=CATALOG, **settings):
+    return open_retriever(catalog, RetrieverSettings(name=name, **settings), DEFAULT_ENCODER)
+
+
+@pytest.fixture(scope="module", params=["small", pytest.param("g3", marks=needs_data)])
+def corpus(request):
+    if request.param == "small":
+        return CATALOG, [row["instruction"] for row in INSTRUCTIONS]
+    found = list(readers.read(DATA / "toolbench-g3"))
+    tools = (Tool(**entry.model_dump()) for entry in found if isinstance(entry, ToolEntry))
+    return Catalog(tools), [entry.instruction for entry in found if isinstance(entry, InstructionEntry)][:30]
+
+
+def tokens(texts):
+    return bm25s.tokenize(list(texts), stopwords="en", return_ids=False, show_progress=False)
+
+
+def test_paper_scores_are_those_of_bm25s(corpus):
+    catalog, queries = corpus
+    model = bm25s.BM25(method="lucene", k1=1.8, b=1.0)
+    model.index(tokens(map(searchable_text, catalog)), show_progress=False)
+    expected = [model.get_scores(query) for query in tokens(queries)]
+    np.testing.assert_allclose(retriever("bm25-paper", catalog).scores(queries), expected, rtol=1e-6)
+
+
+def test_okapi_scores_are_those_of_rank_bm25(corpus):
+    catalog, queries = corpus
+    model = BM25Okapi(tokens(map(searchable_text, catalog)), k1=1.8, b=1.0)
+    expected = [model.get_scores(query) for query in tokens(queries)]
+    np.testing.assert_allclose(retriever("okapi", catalog).scores(queries), expected, rtol=1e-12)
+
+
+def test_candidates_are_the_top_k_above_tau(corpus):
+    catalog, queries = corpus
+    found = retriever("bm25", catalog, tau=0.5, k=3)
+    for row, candidates in zip(found.scores(queries), found.search(queries), strict=True):
+        ranked = sorted((-score, tool.id) for score, tool in zip(row, catalog, strict=True) if score > 0.5)
+        assert candidates.ids == [tool for _, tool in ranked[:3]]
+
+
+def test_default_retriever_reaches_identifiers_with_plain_words():
+    catalog = Catalog([Tool(id="a", name="list_pods"), Tool(id="b", name="getWeather")])
+    assert [found.ids for found in retriever("bm25", catalog).search(["Listing my pod", "weather", "?"])] == [
+        ["a"],
+        ["b"],
+        [],
+    ]
+
+
+def test_dense_retriever_needs_no_shared_word():
+    assert retriever("dense").search(["somewhere to sleep tonight"])[0].ids[0] == "bed"
+
+
+def test_unknown_retriever_is_named():
+    with pytest.raises(GoldsiftError, match="splade is neither a folder"):
+        retriever("splade")

@@ -1,0 +1,89 @@
+import threading
+
+import pytest
+
+from curation.backup import back_up
+from store import adhoc, decisions, listings, schema
+from store.errors import GoldsiftError
+from store.project import Project
+from store.records import Decision
+from tests.support import decide, folder_bytes, goldsift
+
+
+def kept(project):
+    return adhoc.query(project, "SELECT kept FROM pairs WHERE instruction_id = 'trip' AND tool_id = 'cat'").item()
+
+
+def test_a_folder_without_a_project_is_left_alone(tmp_path):
+    with pytest.raises(GoldsiftError, match="is no goldsift project"):
+        Project(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_project_from_a_newer_version_is_refused_untouched(imported):
+    imported.append("migrations", [{"name": "999_future"}])
+    before = folder_bytes(imported.folder)
+    with pytest.raises(GoldsiftError, match="newer goldsift"):
+        Project(imported.folder)
+    assert folder_bytes(imported.folder) == before
+
+
+def test_a_migration_is_applied_whole_or_not_at_all(imported, tmp_path, monkeypatch):
+    added = tmp_path / "998_added.sql"
+    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, added])
+    added.write_text("CREATE TABLE added (a INT); SELECT error('stop')")
+    with pytest.raises(Exception, match="stop"):
+        Project(imported.folder)
+    added.write_text("CREATE TABLE added AS SELECT count(*) FROM tools")
+    assert Project(imported.folder).column("FROM added") == [6]
+
+
+def test_a_damaged_file_is_named(imported):
+    imported.database.write_bytes(b"not a database" * 1000)
+    with pytest.raises(GoldsiftError, match=r"Cannot use .*goldsift\.duckdb"):
+        Project(imported.folder)
+
+
+def test_a_decision_saved_twice_counts_once(imported):
+    decision = Decision(key="k", annotator="a", instruction_id="trip", kind="note", value="x")
+    assert [decisions.save(imported, [decision, decision]) for _ in range(2)] == [1, 0]
+
+
+def test_people_outrank_the_machine_and_history_stays(curated):
+    assert kept(curated) is False
+    decide(curated, "trip", "label", "needed", tool_id="cat")
+    assert kept(curated) is True
+    decide(curated, "trip", "label", "redundant", annotator="second", tool_id="cat")
+    assert kept(curated) is None
+    for annotator in ("first", "second"):
+        decide(curated, "trip", "label", "", annotator=annotator, tool_id="cat")
+    assert kept(curated) is False
+    assert curated.column("SELECT count(*) FROM decisions") == [4]
+
+
+def test_a_backup_made_while_others_save_is_a_whole_project(curated, tmp_path):
+    stop = threading.Event()
+
+    def save():
+        other = Project(curated.folder)
+        while not stop.wait(0.01):
+            decide(other, "trip", "note", "busy")
+
+    saver = threading.Thread(target=save)
+    decide(curated, "trip", "label", "needed", tool_id="cat")
+    saver.start()
+    try:
+        goldsift("backup", tmp_path / "copy", "--project", curated.folder)
+    finally:
+        stop.set()
+        saver.join()
+    assert kept(Project(tmp_path / "copy")) is True
+    assert listings.funnel(Project(tmp_path / "copy")) == listings.funnel(curated)
+    with pytest.raises(GoldsiftError, match="already exists"):
+        back_up(curated, tmp_path / "copy")
+
+
+@pytest.mark.parametrize("sql", ["DELETE FROM main.tools", "SELECT 1; DROP VIEW pairs", "COPY tools TO 'out.csv'"])
+def test_users_queries_are_read_only(imported, sql):
+    with pytest.raises(GoldsiftError, match="read-only"):
+        adhoc.query(imported, sql)
