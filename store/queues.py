@@ -74,6 +74,14 @@ def set_claims(project: Project, annotator: str, queue: str, ids: Sequence[str],
         project.append("claims", [claim | {"instruction_id": item, "place": at} for at, item in enumerate(ids)])
 
 
+def release_claim(project: Project, annotator: str, queue: str, instruction_id: str) -> None:
+    with project.write() as db:
+        db.execute(
+            "DELETE FROM claims WHERE annotator = ? AND queue = ? AND instruction_id = ?",
+            [annotator, queue, instruction_id],
+        )
+
+
 def release_claims(project: Project, annotator: str) -> None:
     with project.write() as db:
         db.execute("DELETE FROM claims WHERE annotator = ?", [annotator])

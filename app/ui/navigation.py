@@ -9,6 +9,7 @@ from streamlit.navigation.page import StreamlitPage
 
 from app.ui import display, session
 from curation.audit.access import LONGEST_NAME, checked_name
+from store import queues
 from store.errors import GoldsiftError
 from store.links import Person
 from store.project import Project
@@ -104,7 +105,10 @@ def _identity(person: Person) -> None:
 
 def _rename() -> None:
     try:
-        st.session_state["credential"] = checked_name(st.session_state["name"])
+        name = checked_name(st.session_state["name"])
+        if Project.exists(session.folder()):
+            queues.release_claims(session.project(), session.person().name)
+        st.session_state["credential"] = name
     except GoldsiftError as error:
         st.session_state["name"] = session.person().name
         st.toast(str(error))

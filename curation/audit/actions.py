@@ -5,12 +5,16 @@ from collections.abc import Container
 from typing import Any, Literal
 
 from curation.audit.order import Queue
-from store import decisions, judgements, sources
+from store import decisions, judgements, queues, sources
 from store.errors import GoldsiftError
 from store.project import Project
 from store.records import Decision, Instruction, LeakKind, Record, TextField, Trajectory, digest
 
 Label = Literal["needed", "not_asked", "redundant"]
+
+
+class Refused(GoldsiftError):
+    """The request makes no sense, so sending it again will not help."""
 
 
 class Submission(Record):
@@ -24,7 +28,8 @@ class Submission(Record):
     note: str = ""
 
 
-def submit(project: Project, annotator: str, submission: Submission, catalog: Container[str]) -> None:
+def submit(project: Project, annotator: str, submission: Submission, catalog: Container[str]) -> bool:
+    """Returns whether the submission was new."""
     item, key = submission.item, digest(annotator, submission.key)
 
     def decision(kind: Any, value: str, tool_id: str = "") -> Decision:
@@ -40,7 +45,7 @@ def submit(project: Project, annotator: str, submission: Submission, catalog: Co
 
     with project.write():
         if judgements.is_saved(project, key):
-            return
+            return False
         marks = submission.marks if submission.action == "save" else {}
         _check(_instruction(project, item), marks, catalog)
         own = [earlier for earlier in judgements.standing(project, [item]) if earlier.annotator == annotator]
@@ -51,6 +56,8 @@ def submit(project: Project, annotator: str, submission: Submission, catalog: Co
             made.append(decision("note", note))
         review = {"save": "done", "skip": "skipped", "undo": ""}[submission.action]
         decisions.save(project, [*made, decision("review", review)])
+        queues.release_claim(project, annotator, submission.queue, item)
+    return True
 
 
 def settle(project: Project, annotator: str, instruction_id: str, tool_id: str, label: Label | Literal[""]) -> None:
@@ -84,13 +91,13 @@ def rule_span(
     project: Project, annotator: str, passage: Passage, start: int, end: int, ruling: LeakKind | Literal["cleared"]
 ) -> None:
     if not 0 <= start < end <= len(passage.text):
-        raise GoldsiftError("Select some words of the text first.")
+        raise Refused("Select some words of the text first.")
     _revise(project, annotator, passage, kind="span", value=ruling, start=start, end=end, basis=digest(passage.text))
 
 
 def edit(project: Project, annotator: str, passage: Passage, text: str) -> None:
     if not text.strip():
-        raise GoldsiftError("The text cannot be empty.")
+        raise Refused("The text cannot be empty.")
     _revise(project, annotator, passage, kind="edit", value=text.strip(), basis=passage.trajectory.basis)
 
 
@@ -113,11 +120,11 @@ def _save(project: Project, annotator: str, instruction_id: str, **fields: Any) 
 
 def _instruction(project: Project, instruction_id: str) -> Instruction:
     if not (found := sources.instructions(project, [instruction_id])):
-        raise GoldsiftError(f"The project has no instruction {instruction_id}.")
+        raise Refused(f"The project has no instruction {instruction_id}.")
     return found[0]
 
 
 def _check(instruction: Instruction, marks: dict[str, Label], catalog: Container[str]) -> None:
     for tool, label in marks.items():
         if tool not in catalog and (tool not in instruction.gold or label == "needed"):
-            raise GoldsiftError(f"{tool} is no tool of the catalog, so it cannot be gold for {instruction.id}.")
+            raise Refused(f"{tool} is no tool of the catalog, so it cannot be gold for {instruction.id}.")

@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
 import polars as pl
 
+from curation.audit.actions import Refused, Submission, submit
 from curation.audit.order import BLIND, Queue
 from store import queues
 from store.project import Project
@@ -40,15 +41,36 @@ def is_shared(instruction_id: str, share: float) -> bool:
     return int(digest("overlap", instruction_id), 16) < share * 16**16
 
 
+def exchange(
+    project: Project,
+    order: pl.Series,
+    catalog: Container[str],
+    annotator: str,
+    queue: Queue,
+    submissions: Sequence[Submission],
+    opened: Sequence[str] = (),
+) -> tuple[Hand, list[str]]:
+    """Saves an annotator's work and deals more, as one write. Also says why any submission was refused."""
+    refused, last_actions = [], {}
+    with project.write():
+        for submission in submissions:
+            try:
+                if submit(project, annotator, submission, catalog) and submission.queue == queue:
+                    last_actions[submission.item] = submission.action
+            except Refused as reason:
+                refused.append(str(reason))
+        undone = [item for item, action in last_actions.items() if action == "undo"]
+        return deal(project, order, annotator, queue, [*opened, *reversed(undone)]), refused
+
+
 def deal(
     project: Project,
     order: pl.Series,
     annotator: str,
     queue: Queue,
     first: Sequence[str] = (),
-    handed_in: Collection[str] = (),
 ) -> Hand:
-    """Tops up the annotator's hand. `first` goes to its front, whoever has done it; `handed_in` leaves it."""
+    """Tops up the annotator's hand. `first` goes to its front, whoever has done it."""
     with project.write():
         now, share = time.time(), overlap_share(project)
         suspects = queues.suspects(project) if queue == "fix" else {}
@@ -65,7 +87,7 @@ def deal(
 
         own = [claim for claim in claims if claim.annotator == annotator]
         kept = [c.instruction_id for c in own if c.until > now or is_open(c.instruction_id)]
-        upcoming = list(dict.fromkeys([*first, *(item for item in kept if item not in handed_in)]))
+        upcoming = list(dict.fromkeys([*first, *kept]))
         fresh = (item for item in chain(suspects, _walk(order)) if is_open(item) and item not in upcoming)
         for item in islice(fresh, max(HAND - len(upcoming), 0)):
             upcoming.append(item)
