@@ -4,7 +4,10 @@ from pathlib import Path
 
 import click
 
-from app.commands.shared import options, project_option
+from app.commands.inspect import print_funnel
+from app.commands.shared import options, progress_bars, project_option
+
+DEMO_FOLDER = "goldsift-demo"
 
 server_options = options(
     click.option("--port", type=click.IntRange(1, 65535), help="[default: the first free one from 8501]"),
@@ -24,4 +27,28 @@ def ui(folder: Path, port: int | None, browser: bool, host: str, sign_in: bool) 
     serve(folder, host, port, sign_in, browser)
 
 
-COMMANDS = [ui]
+@click.command()
+@click.option(
+    "--project",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=DEMO_FOLDER,
+    show_default=True,
+    help="Where to build it.",
+)
+@click.option("--no-ui", is_flag=True, help="Stop after the export.")
+@server_options
+def demo(folder: Path, no_ui: bool, port: int | None, browser: bool) -> None:
+    """Build the sample project, curate and export it, and open the workbench."""
+    from app.demo import build_demo
+    from app.ui.launch import serve
+
+    with progress_bars() as progress:
+        project = build_demo(folder, progress)
+    print_funnel(project)
+    click.echo(f"The project is in {project.folder}, and its export in {project.folder / 'export'}.")
+    if not no_ui:
+        serve(folder, "127.0.0.1", port, False, browser)
+
+
+COMMANDS = [demo, ui]

@@ -10,6 +10,8 @@ import jinja2
 import streamlit as st
 
 ASSETS = Path(__file__).parent / "assets"
+# Each label's title and tone.
+LABELS = {"needed": ("Needed", "good"), "not_asked": ("Not asked", "bad"), "redundant": ("Redundant", "warn")}
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -25,6 +27,10 @@ def percent(share: float | None, digits: int = 0) -> str:
     return "–" if share is None else f"{share:.{digits}%}"
 
 
+def ratio(part: float, whole: float) -> str:
+    return percent(part / whole if whole else None, 1)
+
+
 def cell(value: object) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
@@ -36,13 +42,15 @@ def link(page: str, **parameters: str) -> str:
 
 
 _templates.filters |= {"percent": percent, "cell": cell}
-_templates.globals |= {"link": link}
+_templates.globals |= {"link": link, "LABELS": LABELS}
 
 
 def markup(template: str, **values: Any) -> str:
     """HTML from a macro of `templates/`, named as "file.macro", with every value escaped."""
     file, macro = template.split(".")
-    return str(getattr(_templates.get_template(f"{file}.html").module, macro)(**values))
+    html = str(getattr(_templates.get_template(f"{file}.html").module, macro)(**values))
+    # Browsers drop a bare carriage return, which would shift the offsets of a selection.
+    return html.replace("\r", "&#13;")
 
 
 def render(template: str, **values: Any) -> None:

@@ -1,6 +1,5 @@
 """The frame around every page: sign-in, the sidebar, and errors as messages."""
 
-import logging
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
 from app.ui import display, session
+from app.ui.errors import reported
 from curation.audit.access import LONGEST_NAME, checked_name
 from store import queues
 from store.errors import GoldsiftError
@@ -41,17 +41,17 @@ VIEWS = {
     "playground": View("Train", "Playground", "science"),
 }
 
+_STYLES = "".join(display.asset(sheet.name) for sheet in sorted(display.ASSETS.glob("*.css")))
 _remember = st.components.v2.component("remember", js=display.asset("remember.js"))
 
 
 def run() -> None:
-    logo = str(display.ASSETS / "logo.svg")
     st.set_page_config("goldsift", str(display.ASSETS / "icon.svg"), layout="wide", initial_sidebar_state=220)
-    st.html(f"<style>{''.join(sheet.read_text('utf-8') for sheet in sorted(display.ASSETS.glob('*.css')))}</style>")
+    st.html(f"<style>{_STYLES}</style>")
     if not (person := session.visitor()):
         st.navigation([st.Page(_refuse, title="Sign in")], position="hidden").run()
         return
-    st.logo(logo, size="large")
+    st.logo(str(display.ASSETS / "logo.svg"), size="large")
     names = [name for name, view in VIEWS.items() if person.owner or view.for_annotators]
     if not Project.exists(session.folder()):
         names = ["data"]
@@ -68,22 +68,11 @@ def page(name: str, default: bool = False) -> StreamlitPage:
     """Also what `st.page_link` and `st.switch_page` take."""
 
     def show() -> None:
-        try:
+        with reported():
             resolve_name(f"app.ui.views.{name}:show")()
-        except (GoldsiftError, OSError) as error:
-            report(error)
 
     view = VIEWS[name]
     return st.Page(show, title=view.title, icon=f":material/{view.icon}:", url_path=name, default=default)
-
-
-def report(error: Exception) -> None:
-    if session.person().owner:
-        display.notice(str(error), "bad")
-    else:
-        # The message may name a file or the teacher's endpoint.
-        logging.getLogger("goldsift").error("%s", error)
-        display.notice("That did not work. The project's owner will find the cause in the server's output.", "bad")
 
 
 def _identity(person: Person) -> None:

@@ -47,7 +47,7 @@ def submit(project: Project, annotator: str, submission: Submission, catalog: Co
         if judgements.is_saved(project, key):
             return False
         marks = submission.marks if submission.action == "save" else {}
-        _check(_instruction(project, item), marks, catalog)
+        check_marks(_instruction(project, item), marks, catalog)
         own = [earlier for earlier in judgements.standing(project, [item]) if earlier.annotator == annotator]
         withdrawn = {d.tool_id: "" for d in own if (d.kind, d.queue) == ("label", submission.queue)}
         made = [decision("label", label, tool) for tool, label in (withdrawn | marks).items()]
@@ -124,7 +124,7 @@ def _instruction(project: Project, instruction_id: str) -> Instruction:
     return found[0]
 
 
-def _check(instruction: Instruction, marks: dict[str, Label], catalog: Container[str]) -> None:
+def check_marks(instruction: Instruction, marks: dict[str, Label], catalog: Container[str]) -> None:
     for tool, label in marks.items():
         if tool not in catalog and (tool not in instruction.gold or label == "needed"):
             raise Refused(f"{tool} is no tool of the catalog, so it cannot be gold for {instruction.id}.")

@@ -1,0 +1,23 @@
+"""Errors as messages on the page."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from app.ui import display, session
+from store.errors import GoldsiftError
+
+from curation.audit.actions import Refused
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    try:
+        yield
+    except (GoldsiftError, OSError) as error:
+        if isinstance(error, Refused) or session.person().owner:
+            display.notice(str(error), "bad")
+        else:
+            # The message may name a file or the teacher's endpoint.
+            logging.getLogger("goldsift").error("%s", error)
+            display.notice("That did not work. The project's owner will find the cause in the server's output.", "bad")
