@@ -1,6 +1,7 @@
 """Reading back what people decided."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -79,3 +80,8 @@ def disputes(project: Project) -> list[tuple[str, str]]:
 
 def split_sizes(project: Project) -> dict[str, int]:
     return dict(project.frame("SELECT split, count(*) FROM instructions WHERE live GROUP BY ALL").iter_rows())
+
+
+def counts_since(project: Project, time: datetime) -> dict[str, int]:
+    """Decisions by kind."""
+    return dict(project.frame('SELECT kind, count(*) FROM decisions WHERE "at" > ? GROUP BY ALL', [time]).iter_rows())

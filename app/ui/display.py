@@ -1,7 +1,9 @@
 """Showing things. Users' text goes through a template or `plain`, never through Markdown as it is."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -13,6 +15,7 @@ ASSETS = Path(__file__).parent / "assets"
 # Each label's title and tone.
 LABELS = {"needed": ("Needed", "good"), "not_asked": ("Not asked", "bad"), "redundant": ("Redundant", "warn")}
 
+_FIGURE = re.compile(r"[+≈-][\d,.]+|[\d.]+%|–")
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
@@ -32,7 +35,7 @@ def ratio(part: float, whole: float) -> str:
 
 
 def cell(value: object) -> str:
-    if isinstance(value, int | float):
+    if isinstance(value, int | float) and not isinstance(value, bool):
         return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
     return "–" if value is None else str(value)
 
@@ -41,7 +44,8 @@ def link(page: str, **parameters: str) -> str:
     return f"{page}?{urlencode(parameters)}"
 
 
-_templates.filters |= {"percent": percent, "cell": cell}
+_templates.filters |= {"percent": percent, "cell": cell, "json": partial(json.dumps, ensure_ascii=False, indent=2)}
+_templates.tests["figure"] = lambda value: isinstance(value, int | float) or bool(_FIGURE.fullmatch(cell(value)))
 _templates.globals |= {"link": link, "LABELS": LABELS}
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from app.ui import display, session
-from store.errors import GoldsiftError
-
 from curation.audit.actions import Refused
+from store.errors import GoldsiftError
 
 
 @contextmanager

@@ -83,6 +83,13 @@ class Passage(Record):
         return self.trajectory.text(self.field, self.index)
 
     @property
+    def author(self) -> str:
+        if self.index is None:
+            return self.trajectory.draft_author if self.field == "draft" else self.trajectory.rewrite_author
+        substep = self.trajectory.substeps[self.index]
+        return substep.author if self.field == "substep" else substep.reasoning_author
+
+    @property
     def tool_id(self) -> str:
         return "" if self.index is None else self.trajectory.substeps[self.index].tool
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from curation.audit.items import tool_of
 from curation.catalog import Catalog
 from store import judgements, sources
 from store.project import Project
@@ -30,8 +31,8 @@ def load_disputes(project: Project, catalog: Catalog, pairs: Sequence[tuple[str,
         disputes.append(
             Dispute(
                 instruction,
-                catalog[tool_id] if tool_id in catalog else Tool(id=tool_id, name=tool_id),
-                others=[catalog.title(tool) for tool in instruction.gold if tool != tool_id],
+                tool_of(catalog, tool_id),
+                others=[tool_of(catalog, tool).title for tool in instruction.gold if tool != tool_id],
                 said={d.annotator: d.value for d in made if (d.kind, d.tool_id) == ("label", tool_id)},
                 notes=[decision for decision in made if decision.kind == "note"],
             )

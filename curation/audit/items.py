@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from curation.audit.order import BLIND, Queue
+from curation.catalog import Catalog
 from store import cases, judgements
 from store.project import Project
-from store.records import Case, Decision, Instruction, Unserved, Verdict
+from store.records import Case, Decision, Instruction, Tool, Unserved, Verdict
 
 
 @dataclass
@@ -19,6 +20,11 @@ class Item:
     unserved: list[Unserved] = field(default_factory=list)
     # Why it was sent to the audit.
     reasons: list[str] = field(default_factory=list)
+
+
+def tool_of(catalog: Catalog, gold: str) -> Tool:
+    """Gold that names no tool of the catalog stands under that name."""
+    return catalog[gold] if gold in catalog else Tool(id=gold, name=gold)
 
 
 def load_items(project: Project, ids: Sequence[str], annotator: str, queue: Queue) -> list[Item]:

@@ -1,0 +1,129 @@
+"""The export: what goes in, what is held back, what changed, and the download."""
+
+from datetime import datetime
+from functools import partial
+
+import streamlit as st
+
+from app.ui import display, jobs, session, tasks
+from curation.audit.preview import BYTES_PER_TOKEN, Preview, differences, preview, zipped
+from curation.export.folder import MANIFEST, ROW_FILES, ExportFolder
+from curation.export.formats import FORMATS
+from curation.export.rows import HELD
+from curation.settings import ExportSettings, Settings
+from store import judgements, listings
+from store.project import Project
+
+COUNTS = {
+    "tools": "Tools",
+    "instructions": "Instructions",
+    "ready": "Trajectories",
+    "kept_pairs": "Gold pairs kept",
+    "added_pairs": "Gold pairs added",
+    "pending_pairs": "Gold pairs pending",
+    "gold_among_candidates": "Gold among candidates",
+    "leaky_rewrites": "Rewrites that leak",
+    "leaky_substeps": "Substeps that leak",
+    "leaky_selects": "Select reasonings that leak",
+}
+DECISIONS = {"label": "Labels", "edit": "Edits", "span": "Rulings on leaks", "retry": "Texts asked for again"}
+
+
+def show() -> None:
+    path = session.folder() / "export"
+    last = ExportFolder(path) if (path / MANIFEST).exists() else None
+    title, buttons = st.columns([3, 2], vertical_alignment="bottom")
+    with title:
+        display.heading("Export", "SFT, GRPO and evaluation sets, with a data card.")
+    with buttons, st.container(horizontal=True, horizontal_alignment="right"):
+        settings = _options(session.settings())
+        wanted = st.button("Export now", type="primary", disabled=jobs.busy())
+        if last:
+            content, icon = partial(zipped, last), ":material/download:"
+            st.download_button("Download", content, "export.zip", icon=icon, on_click="ignore", disabled=jobs.busy())
+    if wanted:
+        jobs.start("export", "Exporting", partial(tasks.write_export, session.project(), settings))
+    jobs.status("export")
+    coming = session.cached(_preview, settings.export)
+    left, right = st.columns(2, gap="medium")
+    with left:
+        _contents(coming, last)
+    with right:
+        _changes(last, settings)
+        _lengths(coming)
+
+
+def _options(settings: Settings) -> Settings:
+    now = settings.export
+    with st.popover("Options"):
+        return settings.changed(
+            {
+                "export.doc_chars": st.number_input(
+                    "Characters of each description (0 for whole documents)", 0, None, now.doc_chars, 50
+                ),
+                "export.reasoning": st.checkbox("Include the reasoning", now.reasoning),
+                "export.keep_overlap": st.checkbox("Train on repeats of held-out instructions", now.keep_overlap),
+                "export.formats": st.multiselect("Further formats", FORMATS, [f for f in now.formats if f in FORMATS]),
+            }
+        )
+
+
+def _preview(project: Project, settings: ExportSettings) -> Preview:
+    return preview(project, session.catalog(), settings)
+
+
+def _contents(coming: Preview, last: ExportFolder | None) -> None:
+    total = sum(judgements.split_sizes(session.project()).values())
+    scale = total / max(coming.sampled, 1)
+
+    def row(title: str, name: str, sampled: int, written: int) -> dict[str, object]:
+        # An estimate from a sample has two digits at best.
+        count = sampled if scale == 1 else int(float(f"{sampled * scale:.2g}"))
+        rough = scale != 1 or coming.overruled
+        return {title: name, "Next": f"≈{count:,}" if rough else count} | ({"Last": written} if last else {})
+
+    counts, held = (last.manifest["counts"], last.manifest["held_back"]) if last else ({}, {})
+    display.table(
+        [row("What goes in", f"{name}.jsonl", coming.counts[name], counts.get(name, 0)) for name in ROW_FILES]
+    )
+    display.table(
+        [
+            row("What is held back", (text[0].upper() + text[1:]).replace("`", ""), coming.held[key], held.get(key, 0))
+            for key, text in HELD.items()
+            if coming.held[key] or key in held
+        ]
+    )
+    if scale != 1:
+        st.caption(f"The next export is estimated from a random {coming.sampled:,} of {total:,} instructions.")
+
+
+def _changes(last: ExportFolder | None, settings: Settings) -> None:
+    if not last:
+        display.empty("No export yet", "Press Export now. The files can then be downloaded here.")
+        return
+    written = datetime.fromtimestamp((last.path / MANIFEST).stat().st_mtime)
+    counts = differences(last.manifest["funnel"], session.cached(listings.funnel))
+    changed = [(COUNTS[name], old, new) for name, old, new in counts if name in COUNTS]
+    changed += differences(last.manifest["settings"], settings.model_dump())
+    decided = judgements.counts_since(session.project(), written)
+    lines = [f"{title}: {decided[kind]:,} new" for kind, title in DECISIONS.items() if kind in decided]
+    lines += [f"{name}: {display.cell(old)} → {display.cell(new)}" for name, old, new in changed]
+    display.render(
+        "parts.listed", title=f"Since the last export, {written:%Y-%m-%d %H:%M}", lines=lines or ["No change."]
+    )
+
+
+def _lengths(coming: Preview) -> None:
+    display.table(
+        [
+            {
+                "Tokens in an SFT row": stage.title(),
+                "Median": sizes[len(sizes) // 2],
+                "95th percentile": sizes[len(sizes) * 95 // 100],
+                "Longest": sizes[-1],
+            }
+            for stage, sizes in coming.lengths.items()
+        ]
+    )
+    if coming.lengths:
+        st.caption(f"Estimated at {BYTES_PER_TOKEN} bytes a token. Training counts them with the student's tokenizer.")

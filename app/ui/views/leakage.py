@@ -1,0 +1,143 @@
+"""Leaks: the draft beside its rewrite, people's rulings and edits, and the rates."""
+
+from typing import Any
+
+import polars as pl
+import streamlit as st
+
+from app.ui import display, panel, passages, revising, session
+from app.ui.errors import reported
+from app.ui.highlight import changed_spans
+from app.ui.history import show_history
+from curation.audit import actions
+from curation.audit.actions import Passage, Refused
+from store import browse
+from store.records import Trajectory, digest
+
+EVERYTHING = "All instructions"
+
+
+def show() -> None:
+    title, switch = st.columns([4, 1], vertical_alignment="bottom")
+    with title:
+        display.heading("Leakage", "Reasoning must not use what the student cannot see. Flagged rows are not exported.")
+    options = ["Review", "Rates"]
+    view = switch.segmented_control(
+        "View", options, default="Review", required=True, label_visibility="collapsed", width="stretch"
+    )
+    if view == "Rates":
+        display.render("leakage.rates", rates=session.cached(browse.leak_rates, on=("trajectories",)))
+    else:
+        _review()
+
+
+def _matching(choice: str) -> pl.Series:
+    filters = browse.Filters(leak=None if choice == EVERYTHING else choice)
+    return session.cached(browse.find, filters, on=("instructions", "trajectories"))
+
+
+def _review() -> None:
+    choices = [*browse.LEAKS, EVERYTHING]
+    if "leaks" not in st.session_state:
+        st.session_state["leaks"] = next((choice for choice in choices[:2] if len(_matching(choice))), EVERYTHING)
+    bar = st.container(horizontal=True, vertical_alignment="center")
+    choice = bar.selectbox(
+        "Leaks", choices, key="leaks", label_visibility="collapsed", width=200, on_change=st.query_params.clear
+    )
+    ids = _matching(choice)
+    if ids.is_empty() and "item" not in st.query_params:
+        display.empty("No such leaks", "Choose another list above, or see the rates.")
+        return
+    item = st.query_params.get("item") or ids[0]
+    st.query_params["item"] = item
+    with reported():
+        _act(item, panel.clicked("passages"))
+    case = revising.current_case(item)
+    with bar:
+        _steps(_matching(choice), item)
+        st.space("stretch")
+        diff = st.toggle("Word diff")
+    if not case or not case.trajectory:
+        display.empty("No trajectory", f"{item} is not in the project, or is not curated yet.")
+        return
+    display.render("trajectories.head", case=case)
+    _passages(case.trajectory, diff)
+    if st.toggle("History"):
+        show_history(case)
+
+
+def _steps(ids: pl.Series, item: str) -> None:
+    """An item stays on screen when it is mended, so it may lie between two of the list."""
+    before, after = ids.filter(ids < item), ids.filter(ids > item)
+    for title, key, near in (("Previous", "Left", before.tail(1)), ("Next", "Right", after.head(1))):
+        target = {"item": near[0] if len(near) else item}
+        st.button(title, shortcut=key, disabled=near.is_empty(), on_click=st.query_params.update, args=[target])
+    listed = len(before) + len(after) < len(ids)
+    st.caption(f"{len(before) + 1:,} of {len(ids):,}" if listed else f"Not among these {len(ids):,}", width="content")
+
+
+def _passages(trajectory: Trajectory, diff: bool) -> None:
+    catalog = session.catalog()
+    removed, added = changed_spans(trajectory.draft, trajectory.rewrite) if diff and trajectory.draft else ([], [])
+    shown = [
+        passages.shown(Passage(trajectory=trajectory, field="draft"), catalog, removed),
+        passages.shown(Passage(trajectory=trajectory, field="rewrite"), catalog, added),
+    ]
+    for index, substep in enumerate(trajectory.substeps):
+        if not substep.dropped:
+            shown.append(passages.shown(Passage(trajectory=trajectory, field="substep", index=index), catalog))
+            shown.append(passages.shown(Passage(trajectory=trajectory, field="select", index=index), catalog))
+    panel.draw("passages", "leakage.passages", shown=shown, catalog=catalog, may_ask=_may_ask())
+
+
+def _may_ask() -> bool:
+    return session.person().owner and session.settings().teacher.name != "local"
+
+
+def _act(item: str, click: dict[str, Any]) -> None:
+    if not click:
+        return
+    case, index = revising.current_case(item), int(click["index"]) if click["index"] else None
+    trajectory = case.trajectory if case and click["item"] == item else None
+    present = trajectory and (index or 0) < max(len(trajectory.substeps), index is None)
+    if not (trajectory and present and digest(trajectory.text(click["field"], index)) == click["basis"]):
+        raise Refused("The text changed while you were reading it. Here it is as it stands.")
+    passage = Passage(trajectory=trajectory, field=click["field"], index=index)
+    project, annotator = session.project(), session.person().name
+    if click["do"] == "edit":
+        _edit(passage)
+    elif click["do"] == "again" and _may_ask():
+        actions.ask_again(project, annotator, passage)
+        revising.curate_one(item)
+    elif click["do"] == "opinion" and _may_ask():
+        _second_opinion(passage)
+    elif click["do"] in ("name", "doc", "meta", "cleared"):
+        actions.rule_span(project, annotator, passage, int(click["start"]), int(click["end"]), click["do"])
+
+
+@st.dialog("Edit the text", width="medium")
+def _edit(passage: Passage) -> None:
+    project, annotator = session.project(), session.person().name
+    with st.form("edit", border=False):
+        text = st.text_area("Text", passage.text, height=220, label_visibility="collapsed")
+        with st.container(horizontal=True):
+            saved = st.form_submit_button("Save and check", type="primary")
+            withdrawn = passage.author == f"person:{annotator}" and st.form_submit_button("Withdraw my edit")
+    with reported():
+        if saved:
+            actions.edit(project, annotator, passage, text)
+        elif withdrawn:
+            actions.withdraw_edit(project, annotator, passage)
+        if saved or withdrawn:
+            st.rerun()
+
+
+def _second_opinion(passage: Passage) -> None:
+    from curation.teachers.llm.opinion import second_opinion
+
+    item = passage.trajectory.instruction_id
+    with st.spinner("Asking the teacher…"):
+        opinion = second_opinion(session.project(), session.settings(), item, passage.field, passage.index)
+    verdict = "finds a leak" if opinion.leaks else "finds no leak"
+    quotes = "".join(f"\n“{quote}”" for quote in opinion.quotes)
+    display.notice(f"{opinion.teacher} {verdict}: {opinion.reason}{quotes}", "warn" if opinion.leaks else "good")

@@ -1,0 +1,108 @@
+"""Trying another filter or retriever before applying it."""
+
+from functools import partial
+
+import polars as pl
+import streamlit as st
+
+from app.ui import display, jobs, session, tasks
+from curation.audit import whatif
+from curation.filters import FILTERS
+from curation.retrieval import RETRIEVERS
+from curation.settings import FilterSettings, Settings
+from store import samples
+from store.project import Project
+
+FLIPS_SHOWN = 100
+STEPS = {
+    "dropped_content_word": "Dropped by content word",
+    "dropped_paraphrase": "Dropped by paraphrase",
+    "dropped_decomposition": "Dropped by decomposition",
+    "dropped_person": "Dropped by people",
+    "kept_pairs": "Pairs kept",
+    "gold_among_candidates": "Gold among candidates",
+    "discarded": "Instructions discarded",
+}
+
+
+def show() -> None:
+    display.heading("What-if", "See what other settings would change. Nothing is saved until you apply them.")
+    jobs.status("whatif")
+    now = session.settings()
+    pairs = session.cached(samples.evidence, whatif.SAMPLE)
+    if pairs.is_empty():
+        display.empty("Nothing is curated yet", "Curate the project on the Data page.")
+        return
+    tried = _controls(now)
+    if tried == now:
+        display.render("whatif.scores", bins=_histogram(pairs), threshold=now.filter.threshold)
+        st.caption("Move a control to see the funnel, the gold among the candidates and the pairs that flip.")
+        return
+    with st.spinner("Searching for every substep…"):
+        refiltered = pairs if tried.filter == now.filter else session.cached(_refiltered, tried.filter)
+        before = whatif.outcome(pairs, session.cached(_ranking, now.retriever.name, now.encoder), now.retriever)
+        after = whatif.outcome(refiltered, session.cached(_ranking, tried.retriever.name, now.encoder), tried.retriever)
+    left, right = st.columns([2, 3], gap="medium")
+    with left:
+        _funnels(whatif.funnel(before), whatif.funnel(after))
+        if st.button("Apply and curate", type="primary", disabled=jobs.busy()):
+            jobs.start("whatif", "Curating", partial(tasks.curate, session.project(), tried))
+        _limits(pairs, tried)
+    with right:
+        _flips(whatif.flips(before, after))
+
+
+def _controls(now: Settings) -> Settings:
+    with st.container(border=True):
+        columns = st.columns([2, 3, 2, 2, 3], gap="medium")
+    filters, retrievers = list(FILTERS), list(dict.fromkeys([*RETRIEVERS, now.retriever.name]))
+    name = columns[0].selectbox("Filter", filters, filters.index(now.filter.name))
+    threshold = columns[1].slider("Threshold", 0.0, 1.0, now.filter.threshold, 0.01, disabled=name != "scored")
+    retriever = columns[2].selectbox("Retriever", retrievers, retrievers.index(now.retriever.name))
+    tau = now.retriever.tau if retriever == now.retriever.name else None
+    tau = columns[3].number_input("τ", value=tau, step=0.1, placeholder="Its own", key=f"tau-{retriever}")
+    k = columns[4].slider("K", 1, max(whatif.DEEPEST // 2, now.retriever.k), now.retriever.k)
+    tried = now.changed({"filter.name": name, "filter.threshold": threshold, "retriever.name": retriever})
+    return tried.model_copy(update={"retriever": tried.retriever.model_copy(update={"tau": tau, "k": k})})
+
+
+def _funnels(before: dict[str, int], after: dict[str, int]) -> None:
+    rows = [(title, before[key], after[key], f"{after[key] - before[key]:+,}") for key, title in STEPS.items()]
+    was, will = (counts["gold_among_candidates"] / max(counts["kept_pairs"], 1) for counts in (before, after))
+    rows.insert(-1, ("… as a share", display.percent(was, 1), display.percent(will, 1), f"{100 * (will - was):+.1f}"))
+    display.table([dict(zip(("Funnel", "Now", "Then", "Change"), row, strict=True)) for row in rows])
+
+
+def _limits(pairs: pl.DataFrame, tried: Settings) -> None:
+    limits = ["A tool that becomes kept is searched for with its matching clause."]
+    if pairs["instruction_id"].n_unique() >= whatif.SAMPLE:
+        limits.insert(0, f"Counts are of a random {whatif.SAMPLE:,} instructions.")
+    if FILTERS[tried.filter.name].DECOMPOSITION_DROPS:
+        limits.append("What the decomposition drops is an estimate until the teacher has run.")
+    if tried.teacher.name != "local":
+        limits.append("Applying asks the teacher for what it has not answered before, which may cost money.")
+    st.caption(" ".join(limits))
+
+
+def _flips(flips: pl.DataFrame) -> None:
+    if flips.is_empty():
+        display.empty("No pair flips", "These settings keep and reach the same gold as the present ones.")
+        return
+    counts = ", ".join(f"{count:,} {change}" for change, count in sorted(flips["change"].value_counts().iter_rows()))
+    st.caption(f"Pairs that flip: {counts}." + (f" The first {FLIPS_SHOWN}:" if len(flips) > FLIPS_SHOWN else ""))
+    catalog = session.catalog()
+    with st.container(height=420, border=False):
+        display.render("whatif.flips", flips=flips.head(FLIPS_SHOWN).to_dicts(), catalog=catalog)
+
+
+def _histogram(pairs: pl.DataFrame, bins: int = 50) -> list[int]:
+    counts = dict((pairs["score"] * bins).cast(pl.Int32).clip(0, bins - 1).value_counts().iter_rows())
+    return [counts.get(at, 0) for at in range(bins)]
+
+
+def _refiltered(project: Project, settings: FilterSettings) -> pl.DataFrame:
+    return whatif.refilter(session.cached(samples.evidence, whatif.SAMPLE), settings)
+
+
+def _ranking(project: Project, retriever: str, encoder: str) -> whatif.Ranking:
+    return whatif.rank_gold(session.cached(samples.evidence, whatif.SAMPLE), session.catalog(), retriever, encoder)

@@ -1,0 +1,139 @@
+"""Finding instructions and tools by what happened to them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from store.project import Project, among, id_list
+
+VERDICTS = {
+    "Kept": "kept",
+    "Dropped": "NOT kept",
+    "Pending": "kept IS NULL",
+    "Overturned by people": "kept <> machine_kept",
+    "Added by people": "added",
+}
+_OPEN = "l.status <> 'cleared'"
+LEAKS = {
+    "Holding rows back": f"{_OPEN} AND l.field <> 'draft'",
+    "In the draft": f"{_OPEN} AND l.field = 'draft'",
+    "In the rewrite": f"{_OPEN} AND l.field = 'rewrite'",
+    "In a substep": f"{_OPEN} AND l.field = 'substep'",
+    "In Select reasoning": f"{_OPEN} AND l.field = 'select'",
+    "Of kind name": f"{_OPEN} AND l.kind = 'name'",
+    "Of kind doc": f"{_OPEN} AND l.kind = 'doc'",
+    "Of kind meta": f"{_OPEN} AND l.kind = 'meta'",
+    "Ruled on by people": "l.status <> 'open'",
+}
+
+
+class Filters(NamedTuple):
+    """`stage`, `verdict` and `tool` must hold for one and the same pair."""
+
+    search: str = ""
+    split: str | None = None
+    stage: str | None = None
+    # Keys of VERDICTS and LEAKS.
+    verdict: str | None = None
+    leak: str | None = None
+    # A tool's id, or else a part of its name.
+    tool: str = ""
+    reward: tuple[float, float] = (0.0, 1.0)
+
+
+def find(project: Project, filters: Filters) -> pl.Series:
+    """The ids of the matching instructions, in order."""
+    where, of_pair = ["live"], []
+    values: dict[str, object] = {}
+    for number, word in enumerate(filters.search.lower().split()):
+        where.append(f"(contains(lower(instruction), $word{number}) OR lower(id) = $word{number})")
+        values[f"word{number}"] = word
+    if filters.split:
+        where.append("split = $split")
+        values["split"] = filters.split
+    if filters.stage:
+        of_pair.append("stage = $stage")
+        values["stage"] = filters.stage
+    if filters.verdict:
+        of_pair.append(VERDICTS[filters.verdict])
+    if filters.tool:
+        of_pair.append(
+            """(tool_id = $tool OR tool_id IN (SELECT id FROM tools WHERE live AND $tool NOT IN (SELECT id FROM tools)
+            AND contains(lower(service || ' / ' || name), lower($tool))))"""
+        )
+        values["tool"] = filters.tool
+    if of_pair:
+        where.append(f"id IN (SELECT instruction_id FROM pairs WHERE {' AND '.join(of_pair)})")
+    if filters.leak:
+        where.append(f"id IN (SELECT instruction_id FROM leaks l WHERE {LEAKS[filters.leak]})")
+    if filters.reward != (0, 1):
+        where.append("id IN (SELECT instruction_id FROM trajectories WHERE live AND reward BETWEEN $low AND $high)")
+        values["low"], values["high"] = filters.reward
+    return project.frame(f"SELECT id FROM instructions WHERE {' AND '.join(where)} ORDER BY id", values)["id"]
+
+
+def pairs(project: Project, instruction_id: str) -> list[dict[str, Any]]:
+    return project.rows("FROM pairs WHERE instruction_id = ? ORDER BY added, tool_id", [instruction_id])
+
+
+def rewrites(project: Project, instruction_id: str) -> list[dict[str, Any]]:
+    """Every rewrite that the instruction has had, newest first."""
+    return project.rows(
+        """SELECT rewrite, rewrite_author FROM trajectories WHERE instruction_id = ? AND rewrite <> ''
+        GROUP BY ALL ORDER BY max(rowid) DESC""",
+        [instruction_id],
+    )
+
+
+def leak_rates(project: Project) -> dict[str, dict[str, int]]:
+    """For each field: how many `texts` there are, and how many leak in `any` way and by each kind."""
+    with project.read():
+        (texts,) = project.rows(
+            """SELECT count(*) FILTER (draft <> '') AS draft, count(*) FILTER (rewrite <> '') AS rewrite,
+                coalesce(sum(len(list_transform(substeps, lambda s: s.dropped))), 0) AS substep,
+                coalesce(sum(len(list_filter(substeps, lambda s: s.reasoning_author <> ''))), 0) AS "select"
+            FROM trajectories WHERE live"""
+        )
+        leaky = project.frame(
+            f"""SELECT field, coalesce(kind, 'any'), count(DISTINCT (instruction_id, "index")) FROM leaks l
+            WHERE {_OPEN} GROUP BY field, ROLLUP (kind)"""
+        )
+    rates = {field: {"texts": count, "any": 0, "name": 0, "doc": 0, "meta": 0} for field, count in texts.items()}
+    for field, kind, count in leaky.iter_rows():
+        rates[field][kind] = count
+    return rates
+
+
+def tool_drops(project: Project) -> pl.DataFrame:
+    return project.frame(
+        """SELECT tool_id, count(*) AS listed, count(*) FILTER (NOT kept) AS dropped FROM pairs
+        WHERE NOT unknown GROUP BY ALL ORDER BY dropped DESC, listed, tool_id"""
+    )
+
+
+def never_retrieved(project: Project) -> pl.DataFrame:
+    """Gold tools that none of their own substeps retrieves."""
+    return project.frame(
+        """SELECT tool AS tool_id, count(*) AS substeps, min(text) AS example FROM substeps WHERE NOT dropped
+        GROUP BY ALL HAVING count(rank) = 0 ORDER BY substeps DESC, tool_id"""
+    )
+
+
+def undocumented(project: Project) -> list[str]:
+    """Tools with no description, and those whose documentation the filter could not read."""
+    return project.column(
+        """SELECT id FROM tools WHERE live
+        AND (trim(description) = '' OR id IN (SELECT tool_id FROM verdicts WHERE live AND undocumented)) ORDER BY id"""
+    )
+
+
+def summaries(project: Project, ids: Sequence[str]) -> list[dict[str, Any]]:
+    return project.rows(
+        f"""SELECT id, instruction, split, status, reward, coalesce(leaky, false) AS leaky
+        FROM (FROM instructions WHERE live AND {among("id")})
+        LEFT JOIN (SELECT instruction_id AS id, status, reward,
+            len(list_filter(leaks, lambda l: {LEAKS["Holding rows back"]})) > 0 AS leaky
+            FROM trajectories WHERE live AND {among("instruction_id")}) USING (id) ORDER BY id""",
+        id_list(ids),
+    )
