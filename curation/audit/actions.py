@@ -4,6 +4,8 @@ import uuid
 from collections.abc import Container
 from typing import Any, Literal
 
+from pydantic import Field
+
 from curation.audit.order import Queue
 from store import decisions, judgements, queues, sources
 from store.errors import GoldsiftError
@@ -24,7 +26,7 @@ class Submission(Record):
     action: Literal["save", "skip", "undo"]
     queue: Queue
     item: str
-    marks: dict[str, Label] = {}
+    marks: dict[str, Label] = Field(default_factory=dict)
     note: str = ""
 
 

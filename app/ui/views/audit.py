@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 import streamlit as st
+from pydantic import Field
 
 from app.ui import cards, display, session
 from curation.audit import actions, dealing
@@ -32,14 +33,14 @@ _desk = st.components.v2.component(
 class Request(Record):
     """What the desk sends: its unacknowledged work, the item on screen, and a catalog search."""
 
-    outbox: list[actions.Submission] = []
+    outbox: list[actions.Submission] = Field(default_factory=list)
     at: str | None = None
     query: str = ""
 
 
 def show() -> None:
     title, switch = st.columns([3, 1], vertical_alignment="bottom")
-    queue = switch.segmented_control(
+    queue: Any = switch.segmented_control(
         "Queue",
         get_args(Queue),
         default="fix",

@@ -68,7 +68,7 @@ def _details(case: Case) -> None:
     # A teacher's error may name its endpoint.
     problem = trajectory.problem if trajectory and session.person().owner else ""
     display.render("trajectories.head", case=case, problem=problem)
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, vertical_alignment="center"):
         part = st.segmented_control("Part", PARTS, default=PARTS[0], required=True, label_visibility="collapsed")
         st.space("stretch")
         for title, view in (("Audit this", "audit"), ("Review leaks", "leakage")):

@@ -67,7 +67,9 @@ def _controls(now: Settings) -> Settings:
 
 
 def _funnels(before: dict[str, int], after: dict[str, int]) -> None:
-    rows = [(title, before[key], after[key], f"{after[key] - before[key]:+,}") for key, title in STEPS.items()]
+    rows: list[tuple[object, ...]] = [
+        (title, before[key], after[key], f"{after[key] - before[key]:+,}") for key, title in STEPS.items()
+    ]
     was, will = (counts["gold_among_candidates"] / max(counts["kept_pairs"], 1) for counts in (before, after))
     rows.insert(-1, ("… as a share", display.percent(was, 1), display.percent(will, 1), f"{100 * (will - was):+.1f}"))
     display.table([dict(zip(("Funnel", "Now", "Then", "Change"), row, strict=True)) for row in rows])
