@@ -95,4 +95,5 @@ def tiles(figures: Iterable[tuple[str, object, str]]) -> None:
 
 def table(rows: Sequence[Mapping[str, object]]) -> None:
     """The keys of the rows are the column titles."""
-    render("parts.table", rows=rows)
+    if rows:
+        render("parts.table", rows=rows)

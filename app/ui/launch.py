@@ -24,6 +24,7 @@ OPTIONS: dict[str, Any] = {
     "global.developmentMode": False,
     # Streamlit's own greeting asks a web service for this machine's address.
     "logger.hideWelcomeMessage": True,
+    "logger.enableRich": False,
     "runner.magicEnabled": False,
     "runner.postScriptGC": False,
     "server.baseUrlPath": "",

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
@@ -87,8 +87,9 @@ def deal(
 
         own = [claim for claim in claims if claim.annotator == annotator]
         kept = [c.instruction_id for c in own if c.until > now or is_open(c.instruction_id)]
-        upcoming = list(dict.fromkeys([*first, *kept]))
-        fresh = (item for item in chain(suspects, _walk(order)) if is_open(item) and item not in upcoming)
+        sent = [item for item in suspects if item in kept or is_open(item)][:HAND]
+        upcoming = list(dict.fromkeys([*first, *sent, *kept]))
+        fresh = (item for item in _walk(order) if is_open(item) and item not in upcoming)
         for item in islice(fresh, max(HAND - len(upcoming), 0)):
             upcoming.append(item)
         if upcoming != [c.instruction_id for c in own] or any(c.until < now + CLAIM_SECONDS / 2 for c in own):

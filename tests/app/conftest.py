@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import chromium, new_page
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=15_000)
 
 
 # Playwright keeps an event loop running in this thread, so it must be gone before other modules' tests.
@@ -15,7 +15,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens an address as a new visitor. The test fails if a page's script throws, or asks another host for anything."""
+    """Opens an address as a new visitor. A script error, or a request to another host, fails the test."""
     pages, faults = [], []
 
     def open_page(address):

@@ -12,6 +12,7 @@ from tests.support import INSTRUCTIONS, goldsift
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     project = curated_project(tmp_path_factory.mktemp("team"), instructions=INSTRUCTIONS[:1])
+    access.invite(project, "owner", "http://localhost", owner=True)
     with workbench(project.folder, "--sign-in") as address:
         yield project, address
 

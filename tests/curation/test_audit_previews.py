@@ -1,0 +1,68 @@
+import pytest
+
+from app.demo import build_demo
+from curation.audit import whatif
+from curation.audit.preview import preview
+from curation.export.folder import ExportFolder
+from curation.pipeline import Curator
+from curation.progress import silent
+from curation.settings import Settings
+from store import browse, listings, samples
+from store.errors import GoldsiftError
+from tests.support import decide
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    return build_demo(tmp_path_factory.mktemp("demo"), silent)
+
+
+def test_the_sample_never_goes_into_a_project_of_other_data(imported):
+    with pytest.raises(GoldsiftError, match="other data"):
+        build_demo(imported.folder, silent)
+
+
+def test_the_preview_of_a_small_project_is_its_export(demo):
+    export = ExportFolder(demo.folder / "export")
+    coming = preview(demo, export.catalog, export.settings.export)
+    assert {name: coming.counts[name] for name in export.manifest["counts"]} == export.manifest["counts"]
+    assert coming.held == export.manifest["held_back"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "exact"),
+    [
+        ({"retriever.name": "bm25-paper", "retriever.tau": 1.5, "retriever.k": 2}, "gold_among_candidates"),
+        ({"filter.threshold": 0.8}, "discarded"),
+        ({"filter.name": "none"}, "kept_pairs"),
+    ],
+)
+def test_what_if_foretells_the_funnel(demo, changes, exact):
+    pairs = samples.evidence(demo, whatif.SAMPLE)
+    decide(demo, pairs["instruction_id"][0], "label", "not_asked", tool_id=pairs["tool_id"][0])
+    now = Settings.load(demo.folder)
+    Curator(demo, now).curate()
+    pairs, curator = samples.evidence(demo, whatif.SAMPLE), Curator(demo, now.changed(changes))
+    tried = curator.settings
+    ranking = whatif.rank_gold(pairs, curator.catalog, tried.retriever.name, tried.encoder)
+    foretold = whatif.funnel(whatif.outcome(whatif.refilter(pairs, tried.filter), ranking, tried.retriever))
+    before = listings.funnel(demo)
+    curator.curate()
+    after = listings.funnel(demo)
+    assert before[exact] != after[exact]
+    compared = [exact, "kept_pairs", *(name for name in foretold if name.startswith("dropped"))]
+    assert {name: foretold[name] for name in compared} == {name: after[name] for name in compared}
+
+
+def test_the_browser_filters(curated):
+    def found(**filters):
+        return browse.find(curated, browse.Filters(**filters)).to_list()
+
+    decide(curated, "stay", "label", "not_asked", tool_id="fx")
+    assert found(search="HOTELS oslo") == ["stay"]
+    assert found(search="smog") == found(tool="skycast / air") == ["smog"]
+    assert found(search="%'") == found(reward=(0.0, 0.01)) == found(leak="Holding rows back") == []
+    assert found(split="test") == ["pets"]
+    assert found(tool="cat") == ["pets", "trip"]
+    assert found(tool="cat", verdict="Dropped") == ["trip"]
+    assert found(stage="person", verdict="Overturned by people") == ["stay"]

@@ -1,0 +1,133 @@
+import os
+import subprocess
+import threading
+import time
+import uuid
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from curation.audit import actions, dealing
+from curation.audit.items import load_items
+from curation.audit.order import queue_order
+from curation.importing.batch import ImportOptions
+from curation.importing.importer import import_paths
+from curation.pipeline import Curator
+from curation.settings import Settings
+from store import judgements, listings, queues, versions
+from store.project import Project
+from tests.support import GOLDSIFT, INSTRUCTIONS, TOOLS, write_data
+
+CATALOG = {tool["id"] for tool in TOOLS}
+KILLS = int(os.environ.get("GOLDSIFT_KILLS", 2))
+
+
+def submission(item, queue="measure", action="save", **marks):
+    return actions.Submission(key=uuid.uuid4().hex, action=action, queue=queue, item=item, marks=marks)
+
+
+def hand(project, annotator, queue, *submissions):
+    dealt, refused = dealing.exchange(project, queue_order(project, queue), CATALOG, annotator, queue, submissions)
+    assert not refused
+    return dealt
+
+
+def many(folder, count):
+    rows = [{"id": f"q{n}", "instruction": f"Tell me fact {n} about cats.", "gold": ["cat"]} for n in range(count)]
+    import_paths(folder / "project", [write_data(folder / "data", instructions=rows)])
+    return Project(folder / "project")
+
+
+def test_only_the_overlap_is_done_twice(tmp_path):
+    project, names = many(tmp_path, 40), ["first", "second", "third"]
+    hands = {name: hand(project, name, "measure") for name in names}
+    while any(dealt.upcoming for dealt in hands.values()):
+        for name in names:
+            hands[name] = hand(project, name, "measure", *(submission(i, cat="needed") for i in hands[name].upcoming))
+    times = Counter(review.instruction_id for review in queues.reviews(project))
+    assert times == {f"q{n}": 1 + dealing.is_shared(f"q{n}", dealing.DEFAULT_OVERLAP) for n in range(40)}
+    assert set(times.values()) == {1, 2}
+
+
+def test_items_of_an_annotator_who_left_go_to_the_next(imported, monkeypatch):
+    queues.set_overlap_share(imported, 0)
+    held = hand(imported, "first", "measure").upcoming
+    assert hand(imported, "second", "measure")[::4] == ([], 4)
+    later = time.time() + dealing.CLAIM_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert hand(imported, "second", "measure").upcoming == held
+    assert hand(imported, "first", "measure").upcoming == []
+
+
+def test_a_submission_that_arrives_again_changes_nothing(imported):
+    saved, undone = submission("pets", cat="needed"), submission("pets", action="undo")
+    hand(imported, "first", "measure", saved, undone, submission("pets", cat="redundant"))
+    before = judgements.log(imported)
+    assert "pets" not in hand(imported, "first", "measure", saved, undone).upcoming
+    assert judgements.log(imported).equals(before)
+
+
+def test_a_tool_outside_the_catalog_is_refused_and_the_rest_is_saved(imported):
+    outbox = [submission("pets", cat="needed", dog="needed"), submission("stay", bed="needed", fx="needed")]
+    dealt, refused = dealing.exchange(imported, queue_order(imported, "measure"), CATALOG, "first", "measure", outbox)
+    assert dealt.history == ["stay"]
+    assert "dog is no tool" in refused[0]
+
+
+def test_an_item_sent_to_the_audit_leads_fix_even_if_it_was_done(curated):
+    assert "pets" not in hand(curated, "first", "fix", submission("pets", "fix", cat="needed")).upcoming
+    actions.send_to_audit(curated, "second", "pets", "The student chose another tool.")
+    assert hand(curated, "first", "fix").upcoming[0] == "pets"
+    assert load_items(curated, ["pets"], "first", "fix")[0].reasons == ["The student chose another tool."]
+    assert "pets" not in hand(curated, "first", "fix", submission("pets", "fix", cat="needed")).upcoming
+
+
+def test_work_in_fix_neither_shrinks_nor_informs_the_blind_queues(curated):
+    hand(curated, "first", "fix", submission("pets", "fix", cat="not_asked"))
+    assert "pets" in hand(curated, "first", "measure").upcoming
+    assert hand(curated, "first", "test").upcoming == ["pets"]
+    (item,) = load_items(curated, ["pets"], "first", "measure")
+    assert (item.marks, item.verdicts) == ({}, {})
+
+
+def test_decisions_survive_new_settings_and_a_new_import(curated, tmp_path):
+    hand(
+        curated, "first", "measure", submission("stay", bed="needed", fx="not_asked"), submission("pets", cat="needed")
+    )
+    changed = [{**INSTRUCTIONS[1], "instruction": "Find hotels in Oslo."}, {**INSTRUCTIONS[3], "gold": ["cat", "wx"]}]
+    import_paths(curated.folder, [write_data(tmp_path / "new", instructions=changed)], ImportOptions(update=True))
+    Curator(curated, Settings().changed({"filter.name": "none"})).curate()
+    assert listings.listing(curated, "pairs").filter(tool_id="fx").select("kept", "stage").row(0) == (False, "person")
+    # Nobody has seen the new gold of `pets`.
+    dealt = hand(curated, "first", "measure")
+    assert dealt.history == ["stay"] and "pets" in dealt.upcoming
+
+
+def test_eight_annotators_lose_nothing_while_curate_is_killed(tmp_path):
+    project, stop = many(tmp_path, 3000), threading.Event()
+    order = queue_order(project, "measure")
+
+    def annotate(name):
+        own, acknowledged, outbox = Project(project.folder), set(), []
+        while not stop.wait(0.2):
+            dealt, _ = dealing.exchange(own, order, CATALOG, name, "measure", outbox)
+            acknowledged |= {(name, sent.item) for sent in outbox}
+            outbox = [submission(item, cat="needed") for item in dealt.upcoming[:1]]
+        return acknowledged
+
+    with ThreadPoolExecutor(8) as threads:
+        annotators = [threads.submit(annotate, f"annotator {number}") for number in range(8)]
+        try:
+            for kill in range(KILLS):
+                written = versions.version(project).trajectories
+                with subprocess.Popen([*GOLDSIFT, "curate", "--project", project.folder, "--k", str(kill + 2)]) as run:
+                    while versions.version(project).trajectories == written and run.poll() is None:
+                        time.sleep(0.05)
+                    assert run.poll() is None
+                    run.kill()
+        finally:
+            stop.set()
+    acknowledged = [annotator.result() for annotator in annotators]
+    assert all(acknowledged)
+    saved = {(review.annotator, review.instruction_id) for review in queues.reviews(Project(project.folder))}
+    assert saved == set().union(*acknowledged)
+    print(f"{len(saved)} decisions kept over {KILLS} kills")

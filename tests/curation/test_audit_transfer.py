@@ -1,0 +1,51 @@
+import pytest
+
+from curation.audit.transfer import export_decisions, import_decisions
+from curation.importing.importer import import_paths
+from store import judgements, listings
+from store.errors import GoldsiftError
+from store.project import Project
+from tests.support import decide, goldsift
+
+NOTE = '=SUM(A1), "quoted"; ünï\nsecond line'
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_decisions_make_the_round_trip(imported, tmp_path, form):
+    decide(imported, "trip", "label", "needed", tool_id="cat", queue="fix")
+    decide(imported, "trip", "label", "", tool_id="cat", queue="fix")
+    decide(imported, "trip", "note", NOTE, annotator="007")
+    decide(imported, "stay", "span", "doc", field="rewrite", start=3, end=9, basis="0123456789012e45")
+    file, other = tmp_path / f"decisions.{form}", tmp_path / "other"
+    import_paths(other, [tmp_path / "data"])
+    goldsift("decisions", "export", file, "--project", imported.folder)
+    assert "Imported 4 decisions" in goldsift("decisions", "import", file, "--project", other).stdout
+    assert judgements.log(Project(other)).equals(judgements.log(imported))
+    assert import_decisions(imported, file) == (0, 4)
+    assert (b"'=SUM" in file.read_bytes()) == (form == "csv")
+
+
+def test_a_label_changed_in_a_spreadsheet_is_a_new_decision(imported, tmp_path):
+    decide(imported, "trip", "label", "needed", tool_id="cat")
+    (file := tmp_path / "decisions.csv").write_bytes(export_decisions(imported, "csv").replace(b"needed", b"redundant"))
+    assert [import_decisions(imported, file), import_decisions(imported, file)] == [(1, 0), (0, 1)]
+    assert not listings.listing(imported, "pairs").filter(instruction_id="trip", tool_id="cat")["kept"].item()
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("first,trip,cat,maybe", "must be one of"),
+        ("first,trip,cat,", "value"),
+        ("first,trip,,needed", "tool_id is missing"),
+        ("first,trip,dog,needed", "dog is no tool"),
+        ("first,nowhere,cat,needed", "no instruction nowhere"),
+    ],
+)
+def test_one_bad_row_refuses_the_file(imported, tmp_path, row, cause):
+    (file := tmp_path / "labels.csv").write_text(
+        f"annotator,instruction_id,tool_id,value\nfirst,pets,cat,needed\n{row}\n"
+    )
+    with pytest.raises(GoldsiftError, match=f"line 3: .*{cause}"):
+        import_decisions(imported, file)
+    assert judgements.log(imported).is_empty()
