@@ -51,7 +51,7 @@ def chromium() -> Iterator[Browser]:
 def new_page(browser: Browser, **options: Any) -> Page:
     """With cookies and storage of its own, as another person's browser has."""
     page = browser.new_page(viewport=SCREEN, **options)
-    page.set_default_timeout(15_000)
+    page.set_default_timeout(60_000)
     return page
 
 

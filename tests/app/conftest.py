@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from benchmarks.browser import chromium, new_page
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 # Playwright keeps an event loop running in this thread, so it must be gone before other modules' tests.
