@@ -5,11 +5,6 @@ from collections.abc import Sequence
 from store.records import Case, Decision, Leak, TextField, digest
 
 
-def latest_edit(case: Case, field: TextField, tool_id: str = "") -> Decision | None:
-    edits = [d for d in case.revisions if (d.kind, d.field, d.tool_id) == ("edit", field, tool_id)]
-    return edits[-1] if edits else None
-
-
 def author(edit: Decision) -> str:
     return f"person:{edit.annotator}"
 

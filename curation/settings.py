@@ -3,12 +3,13 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from curation.files import write_atomically
+from curation.filters import FILTERS
 from curation.teacher_settings import TeacherSettings
 from store.errors import GoldsiftError
 
@@ -17,13 +18,20 @@ DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
 class FilterSettings(Section):
-    name: Literal["scored", "strict", "rescue", "none"] = "scored"
+    name: str = "scored"
     # `scored` keeps a pair whose probability of being needed is at least this.
     threshold: float = Field(default=0.5, ge=0, le=1)
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in FILTERS:
+            raise ValueError(f"there is no filter {name}. Choose from {', '.join(FILTERS)}.")
+        return name
 
 
 class RetrieverSettings(Section):

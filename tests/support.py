@@ -13,7 +13,7 @@ from store import decisions
 from store.records import Decision
 
 INPUTS = Path(__file__).parent / "inputs"
-GOLDSIFT = [sys.executable, "-c", "from app.cli import main; main()"]
+GOLDSIFT = [sys.executable, "-P", "-c", "from app.cli import main; main()"]
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"no public data sets in {DATA}; set GOLDSIFT_DATA")
 

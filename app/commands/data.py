@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from app.commands.curate import curate_options, curate_project
+from app.commands.curate import curate_options, curate_project, curate_settings
 from app.commands.shared import options, progress_bars, project_option, setting, settings_from
 
 
@@ -103,10 +103,18 @@ def export_command(folder: Path, **given: Any) -> None:
 @export_options
 def run(folder: Path, **given: Any) -> None:
     """Import, curate and export in one go."""
+    from curation.export.writer import check_export
+    from curation.pipeline import check_ready
+
+    # What would stop a later step must stop the first, so that the project stays as it was.
+    settings = curate_settings(folder, given)
+    check_export(settings, given["out"] or folder / "export")
+    if not given["dry_run"]:
+        check_ready(settings)
     import_files(folder, given)
     # A project remembers how it was curated; export options hold for one export.
-    curate_project(folder, {name: value for name, value in given.items() if not name.startswith("set__export")})
-    export_project(folder, given)
+    if curate_project(folder, {name: value for name, value in given.items() if not name.startswith("set__export")}):
+        export_project(folder, given)
 
 
 @click.command()

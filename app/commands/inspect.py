@@ -70,14 +70,17 @@ def _print_table(frame: "pl.DataFrame") -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status(folder: Path, as_json: bool) -> None:
     """Show the funnel, data health, audit progress and cost."""
+    from curation.audit.summary import audit_lines, audit_summary
     from curation.health import health
+    from store import replies
     from store.listings import funnel
     from store.project import Project
 
     project = Project(folder)
-    findings = health(project)
+    findings, audit, usage = health(project), audit_summary(project), replies.usage(project)
     if as_json:
-        click.echo(json.dumps({"funnel": funnel(project), "health": list(map(asdict, findings))}))
+        report = {"funnel": funnel(project), "health": list(map(asdict, findings)), "audit": audit}
+        click.echo(json.dumps({**report, "teacher": usage.model_dump()}))
         return
     click.secho("Funnel", bold=True)
     print_funnel(project)
@@ -87,6 +90,10 @@ def status(folder: Path, as_json: bool) -> None:
         click.secho(f"{'':11}{'; '.join(finding.examples[:3])}", dim=True)
     if not findings:
         click.echo("  Nothing to report.")
+    click.secho("\nAudit", bold=True)
+    click.echo("\n".join(f"  {line}" for line in audit_lines(audit)))
+    click.secho("\nCost", bold=True)
+    click.echo("\n".join(usage.lines()) or "  No LLM has been asked.")
 
 
 @click.command("list")

@@ -39,6 +39,7 @@ def setting(flag: str, key: str, **attributes: Any) -> Decorator:
 
 def settings_from(folder: Path, given: Mapping[str, Any]) -> "Settings":
     """The project's settings, as changed by the `setting` options among a command's arguments."""
+    from curation.retrieval import check_retriever
     from curation.settings import Settings
 
     changes = {name[5:].replace("__", "."): value for name, value in given.items() if name.startswith("set__")}
@@ -46,7 +47,10 @@ def settings_from(folder: Path, given: Mapping[str, Any]) -> "Settings":
     for key in ("encoder", "retriever.name"):
         if changes.get(key) and Path(changes[key]).is_dir():
             changes[key] = str(Path(changes[key]).resolve())
-    return Settings.load(folder).changed({key: None if value == () else value for key, value in changes.items()})
+    settings = Settings.load(folder).changed({key: None if value == () else value for key, value in changes.items()})
+    if changes.get("retriever.name"):
+        check_retriever(settings.retriever.name)
+    return settings
 
 
 @contextmanager

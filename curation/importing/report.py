@@ -4,12 +4,18 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 SHOWN = 10
+_OUTCOMES = {
+    "updated": "updated",
+    "known": "already in the project",
+    "repeated": "repeated, and kept once",
+    "variant": "repeated with other documentation, where the first stands",
+}
 
 
 @dataclass
 class ImportReport:
     sources: list[str] = field(default_factory=list)
-    # Each counts `new`, `updated`, `known` (already in the project) and `repeated` (within this import).
+    # Each counts `new` and the keys of _OUTCOMES.
     tools: Counter[str] = field(default_factory=Counter)
     instructions: Counter[str] = field(default_factory=Counter)
     pairs: int = 0
@@ -21,33 +27,25 @@ class ImportReport:
     ambiguous_gold: Counter[str] = field(default_factory=Counter)
 
     def lines(self) -> list[str]:
-        lines = [
+        headline = (
             f"Imported {self.tools['new']:,} tools, {self.instructions['new']:,} instructions and {self.pairs:,} pairs."
+        )
+        counts = [
+            (counted[key], f"{kind} {text}")
+            for kind, counted in (("tools", self.tools), ("instructions", self.instructions))
+            for key, text in _OUTCOMES.items()
         ]
-        for kind, counts in (("tools", self.tools), ("instructions", self.instructions)):
-            lines += [
-                f"{counts[key]:,} {kind} {text}."
-                for key, text in (
-                    ("updated", "were updated"),
-                    ("known", "were already in the project"),
-                    ("repeated", "were repeats, and are kept once"),
-                    ("variant", "repeat an id with other documentation; the first stands"),
-                )
-                if counts[key]
-            ]
-        notes = [
-            (self.contested, "repeated instructions disagree about their gold, and wait for a person"),
-            (self.masked_secrets, "keys and tokens were masked"),
-            (self.overlaps, "instructions repeat a validation or test instruction, and stay out of training"),
-            *((count, f"{what} were left out") for what, count in self.left_out.items()),
+        counts += [
+            (self.contested, "repeated instructions that disagree about their gold, and wait for a person"),
+            (self.masked_secrets, "keys, tokens and passwords masked"),
+            (self.overlaps, "instructions that overlap with validation or test, and stay out of training"),
+            *((count, f"{what}, left out") for what, count in self.left_out.items()),
+            (len(self.unknown_gold), f"gold names missing from the catalog, {_waiting(self.unknown_gold)}"),
+            (len(self.ambiguous_gold), f"gold names that fit several tools, {_waiting(self.ambiguous_gold)}"),
         ]
-        lines += [f"{count:,} {text}." for count, text in notes if count]
-        for names, problem in (
-            (self.unknown_gold, "is missing from the catalog"),
-            (self.ambiguous_gold, "fits several tools"),
-        ):
-            if names:
-                more = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
-                listed = ", ".join(name for name, _ in names.most_common(SHOWN)) + more
-                lines.append(f"Gold that {problem} holds its instruction back until it is settled: {listed}.")
-        return lines
+        return [headline, *(f"{count:>9,}  {text}" for count, text in counts if count)]
+
+
+def _waiting(names: Counter[str]) -> str:
+    listed = ", ".join(name for name, _ in names.most_common(SHOWN)) + (", …" if len(names) > SHOWN else "")
+    return f"whose instructions wait for a person: {listed}"

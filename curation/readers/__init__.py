@@ -16,7 +16,7 @@ from curation.readers import (
     toolbench,
     toolbench_retrieval,
 )
-from curation.readers.entries import FolderReader, Found, Row, RowReader
+from curation.readers.entries import FolderReader, Found, LeftOut, Row, RowReader
 from curation.readers.files import SUFFIXES, Unrecognised, read_rows
 from store.errors import GoldsiftError
 
@@ -51,7 +51,8 @@ def _data_files(folder: Path) -> list[Path]:
 
 def _read_file(path: Path, columns: Mapping[str, str] | None) -> Iterator[Found]:
     reader = None
-    for row in read_rows(path, lambda header: _reader_for(header) is not None, columns):
+    sheets: list[str] = []
+    for row in read_rows(path, lambda header: _reader_for(header) is not None, columns, sheets.append):
         reader = reader or _reader_for(row)
         if not reader:
             raise Unrecognised(row.where, row.raw)
@@ -59,6 +60,7 @@ def _read_file(path: Path, columns: Mapping[str, str] | None) -> Iterator[Found]
             yield from reader.read(row)
     if not reader:
         raise GoldsiftError(f"{path} holds no records.")
+    yield from (LeftOut(f"sheets with no tools or instructions ({name})") for name in sheets)
 
 
 def _reader_for(row: Row) -> RowReader | None:

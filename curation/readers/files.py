@@ -43,8 +43,10 @@ class Unrecognised(GoldsiftError):
         )
 
 
-def read_rows(path: Path, is_header: IsHeader, columns: Mapping[str, str] | None = None) -> Iterator[Row]:
-    """`columns` maps goldsift's field names to the file's own."""
+def read_rows(
+    path: Path, is_header: IsHeader, columns: Mapping[str, str] | None = None, skipped: Callable[[str], object] = str
+) -> Iterator[Row]:
+    """`columns` maps goldsift's field names to the file's own. `skipped` hears of sheets that hold no table."""
     renames = {field_name(theirs): ours for ours, theirs in (columns or {}).items()}
 
     def row(where: str, raw: dict[str, Any]) -> Row:
@@ -62,8 +64,17 @@ def read_rows(path: Path, is_header: IsHeader, columns: Mapping[str, str] | None
             frame = pl.read_parquet(path, glob=False)
         yield from (row(f"{path}, row {n}", raw) for n, raw in enumerate(frame.iter_rows(named=True), 1))
     elif suffix == ".xlsx":
-        for name, cells in _sheets(path).items():
-            yield from table([cells], f"{path}, sheet {name}, row")
+        sheets = {name: cells for name, cells in _sheets(path).items() if cells}
+        notes = []
+        for name, cells in sheets.items():
+            try:
+                yield from table([cells], f"{path}, sheet {name}, row")
+            except Unrecognised:
+                notes.append(name)
+                if len(notes) == len(sheets):
+                    raise
+        for name in notes:
+            skipped(name)
     else:
         text = read_text(path)
         if suffix in JSON_SUFFIXES or (suffix not in SUFFIXES and text.lstrip().startswith(("{", "["))):

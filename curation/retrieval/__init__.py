@@ -18,7 +18,11 @@ RETRIEVERS = {
 TRAINED = "curation.retrieval.trained:Trained"
 
 
+def check_retriever(name: str) -> None:
+    if name not in RETRIEVERS and not Path(name).is_dir():
+        raise GoldsiftError(f"The retriever {name} is neither a folder nor one of {', '.join(RETRIEVERS)}.")
+
+
 def open_retriever(catalog: Catalog, settings: RetrieverSettings, encoder: str) -> Retriever:
-    if settings.name not in RETRIEVERS and not Path(settings.name).is_dir():
-        raise GoldsiftError(f"The retriever {settings.name} is neither a folder nor one of {', '.join(RETRIEVERS)}.")
+    check_retriever(settings.name)
     return resolve_name(RETRIEVERS.get(settings.name, TRAINED))(catalog, settings, encoder)

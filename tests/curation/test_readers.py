@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -85,6 +86,18 @@ def test_a_table_reads_alike_however_it_was_saved(load, tmp_path, encoding, sepa
         "wetter": "Vorhersage für Köln – 5 €",
         "zug": "Züge\nnachts",
     }
+
+
+def test_a_workbook_may_hold_notes_beside_its_tables(load, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "all.xlsx") as book:
+        book.add_worksheet("Read me").write("A1", "Exported in May")
+        book.add_worksheet("Tools").write_column("B3", ["Name", 7])
+        asks = book.add_worksheet("Asks")
+        asks.write_row("A1", ["Instruction", "Gold"])
+        asks.write_row("A2", ["Lucky number", 7])
+    _, instructions, report = load(tmp_path / "all.xlsx")
+    assert [(i.gold, i.unknown) for i in instructions.values()] == [(["7"], [])]
+    assert report.left_out == {"sheets with no tools or instructions (Read me)": 1}
 
 
 def test_toolbench_quirks(load):
