@@ -19,7 +19,15 @@ from store.records import Tool
 FORMAT = "goldsift-export"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-ROW_FILES = ["sft/train", "sft/validation", "grpo/train", "grpo/validation", "eval/validation", "eval/test"]
+ROW_FILES = [
+    "sft/train",
+    "sft/validation",
+    "grpo/train",
+    "grpo/validation",
+    "eval/train",
+    "eval/validation",
+    "eval/test",
+]
 
 # Python's `splitlines` also breaks at these three, which JSON leaves as they are.
 _LINE_BREAKS = re.compile("\x85|\u2028|\u2029".encode())

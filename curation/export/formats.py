@@ -63,12 +63,12 @@ def write_beir(folder: Path) -> None:
     (folder / "beir/qrels").mkdir()
 
     def queries() -> Iterator[dict[str, str]]:
-        for split, name in {"train": "grpo/train", "dev": "eval/validation", "test": "eval/test"}.items():
+        for split, name in {"train": "eval/train", "dev": "eval/validation", "test": "eval/test"}.items():
             with (folder / f"beir/qrels/{split}.tsv").open("w", encoding="utf-8", newline="") as file:
                 qrels = csv.writer(file, delimiter="\t", lineterminator="\n")
                 qrels.writerow(["query-id", "corpus-id", "score"])
                 for row in read_jsonl(folder / f"{name}.jsonl"):
-                    if row["gold"] and row.get("stage") != "select":
+                    if row["gold"]:
                         qrels.writerows((row["instruction_id"], tool, 1) for tool in row["gold"])
                         yield {"_id": row["instruction_id"], "text": row["instruction"]}
 

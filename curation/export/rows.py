@@ -47,13 +47,15 @@ def rows_for(case: Case, catalog: Catalog, settings: ExportSettings) -> Rows:
     if trajectory.status == "failed":
         return Rows(held=["failed"])
     rows = Rows()
-    if instruction.split != "train":
+    duplicate = case.duplicate_of is not None and not settings.keep_overlap
+    # `train retriever` learns from the training split's evaluation rows.
+    if not (duplicate and instruction.split == "train"):
         rows.eval.append(_eval_row(case, trajectory))
     if instruction.split == "test":
         return rows
     if trajectory.status == "discarded":
         rows.held.append("discarded")
-    elif case.duplicate_of is not None and not settings.keep_overlap:
+    elif duplicate:
         rows.held.append("duplicate")
     else:
         _add_plan(rows, case, trajectory, settings)

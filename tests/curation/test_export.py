@@ -79,7 +79,9 @@ def test_unknown_gold_is_held_back_until_it_is_settled(tmp_path):
 
 def test_a_repeat_of_a_test_instruction_is_not_trained_on(tmp_path):
     project = curate(tmp_path, INPUTS / "beir-quirks")
-    assert plan_row(export(project, UNFILTERED), "b") is None
+    folder = export(project, UNFILTERED)
+    assert plan_row(folder, "b") is None
+    assert "b" not in [row["instruction_id"] for row in folder.rows("eval/train")]
     assert plan_row(export(project, UNFILTERED.changed({"export.keep_overlap": True})), "b")
 
 
