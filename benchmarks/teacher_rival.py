@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import litellm.litellm_core_utils.default_encoding  # noqa: F401 (points tiktoken at a bundled file, not a download)
 from bespokelabs import curator
 
 

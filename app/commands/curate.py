@@ -1,12 +1,15 @@
 """The `curate` and `prompts` commands."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from app.commands.inspect import print_funnel
 from app.commands.shared import options, progress_bars, project_option, setting, settings_from
+
+if TYPE_CHECKING:
+    from curation.settings import Settings
 
 curate_options = options(
     setting("--filter", "filter.name", metavar="scored|strict|rescue|none", help="[default: scored]"),
@@ -32,15 +35,20 @@ curate_options = options(
 )
 
 
+def curate_settings(folder: Path, given: dict[str, Any]) -> "Settings":
+    settings = settings_from(folder, given)
+    llm_options = [name for name, value in given.items() if name.startswith("set__teacher__") and value is not None]
+    if llm_options and settings.teacher.name == "local" and "set__teacher__name" not in llm_options:
+        raise click.UsageError("Options for an LLM teacher need --teacher openai.")
+    return settings
+
+
 def curate_project(folder: Path, given: dict[str, Any]) -> bool:
     """Returns whether it curated: a dry run does not."""
     from curation.pipeline import Curator
     from store.project import Project
 
-    project, settings = Project(folder), settings_from(folder, given)
-    llm_options = [name for name, value in given.items() if name.startswith("set__teacher__") and value is not None]
-    if llm_options and settings.teacher.name == "local" and "set__teacher__name" not in llm_options:
-        raise click.UsageError("Options for an LLM teacher need --teacher openai.")
+    project, settings = Project(folder), curate_settings(folder, given)
     if given.get("dry_run"):
         with progress_bars() as progress:
             count, usage = Curator(project, settings, progress).estimate(given.get("limit"))

@@ -68,10 +68,10 @@ class Asker(Memory):
     def note(self, done: int, total: int) -> str:
         seconds = time.monotonic() - self._started
         tokens = self.usage.prompt_tokens + self.usage.completion_tokens
-        parts = [f"{self.usage.requests / seconds:.1f} requests/s", f"{tokens:,} tokens"]
+        parts = [f"{60 * self.usage.requests / seconds:,.0f} requests/min", f"{tokens:,} tokens"]
         if self.settings.input_price or self.settings.output_price:
             parts.append(dollars(self.usage.cost))
-        if 0 < done < total:
+        if self.usage.requests and 0 < done < total:
             parts.append(f"{timedelta(seconds=round(seconds * (total - done) / done))} left")
         return ", ".join(parts)
 

@@ -130,7 +130,7 @@ def test_progress_shows_rate_tokens_cost_and_time_left(tmp_path, server, llm):
     notes, server.latency = [], 0.05
     settings = llm(input_price=1, output_price=1, concurrency=2)
     Curator(many(tmp_path, 16), settings, lambda stage, done, total, note="": notes.append(note)).curate()
-    assert any(all(part in note for part in ("requests/s", "tokens", "$", "left")) for note in notes)
+    assert any(all(part in note for part in ("requests/min", "tokens", "$", "left")) for note in notes)
 
 
 def test_concurrency_falls_to_what_the_server_takes(tmp_path, server, curate):
