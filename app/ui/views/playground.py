@@ -1,0 +1,52 @@
+"""Answers a typed instruction with a pipeline of one's choice."""
+
+from pathlib import Path
+
+import streamlit as st
+
+from app.ui import display, results
+from curation.export.folder import MANIFEST, ExportFolder
+from curation.retrieval import RETRIEVERS
+from training.evaluation.pipeline import CLAUSES, TOP1, Choices, Pipeline
+from training.runs import RUN, Run
+
+
+def show() -> None:
+    display.heading("Playground", "Type an instruction and see the plan, the candidates and the picks.")
+    root = results.root()
+    exports = results.found(MANIFEST, root)
+    if not exports:
+        display.empty(
+            "No export yet", "The playground retrieves from an export's catalog. Make one on the Export page."
+        )
+        return
+    trained = {name: (path, run) for name, path in results.found(RUN, root).items() if (run := Run.load(path))}
+    retrievers = {name: str(path) for name, (path, run) in trained.items() if run.method == "retriever"}
+    models = {name: str(path) for name, (path, run) in trained.items() if run.finished and name not in retrievers}
+    with st.form("ask", border=False):
+        columns = st.columns(4)
+        export = exports[columns[0].selectbox("Export", exports)]
+        planner = columns[1].selectbox("Planner", [CLAUSES, *models], help="`clauses` needs no language model.")
+        retriever = columns[2].selectbox("Retriever", [*retrievers, *RETRIEVERS])
+        selector = columns[3].selectbox("Selector", [TOP1, *models], help="`top1` takes the first candidate.")
+        instruction = st.text_area(
+            "Instruction", placeholder="Will it rain in Lyon tomorrow? Also, find me a hotel there."
+        )
+        asked = st.form_submit_button("Select tools", type="primary")
+    if not (asked and instruction.strip()):
+        return
+    parts = (models.get(planner, planner), retrievers.get(retriever, retriever), models.get(selector, selector))
+    files = [export / MANIFEST, *(Path(part) / RUN for part in parts)]
+    with st.spinner("Selecting…"):
+        pipeline = _pipeline(str(export), *parts, [file.stat().st_mtime for file in files if file.is_file()])
+        (answer,) = pipeline.answer([instruction])
+    catalog = pipeline.export.catalog
+    titles = [catalog[tool].title for tool in answer.tools]
+    display.notice("\n".join(titles) or "No tool was selected.", "good" if titles else "info")
+    results.show_answer(answer, catalog)
+
+
+@st.cache_resource(show_spinner=False, max_entries=2)
+def _pipeline(export: str, planner: str, retriever: str, selector: str, written: list[float]) -> Pipeline:
+    """`written` renews the pipeline when one of its parts is made again."""
+    return Pipeline(ExportFolder(Path(export)), Choices(planner=planner, retriever=retriever, selector=selector))

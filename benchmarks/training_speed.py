@@ -1,0 +1,123 @@
+"""SFT and GRPO beside stock TRL: `python -m benchmarks.training_speed [EXPORT]`.
+
+Both sides train SmolLM2-135M with the same LoRA, in fp32 and without activation checkpointing, and stock TRL takes
+one row at a time, which needs no padding. Those are its fastest settings on a CPU. Only the updates are timed.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from transformers import PrinterCallback, TrainerCallback
+from trl import GRPOTrainer, SFTConfig, SFTTrainer
+
+from benchmarks.data import DATA
+from curation.export.folder import ExportFolder
+from curation.export.writer import export
+from curation.importing.importer import import_paths
+from curation.pipeline import Curator
+from curation.settings import Settings
+from store.project import Project
+from store.records import digest
+from training.fitting import Fitting
+from training.grpo import SharedPrefixGRPOTrainer, grpo_trainer
+from training.presets import recipe_for
+from training.rewards import Judge
+from training.sft import sft_trainer
+
+ROWS, WHOLE_DOCUMENT_ROWS, GRPO_PROMPTS = 16, 4, 2
+UNSAVED = {"save_strategy": "no"}
+
+
+class FirstRows(ExportFolder):
+    count = ROWS
+
+    def rows(self, name: str) -> Iterator[dict[str, Any]]:
+        return islice(super().rows(name), None if name == "tools" else self.count)
+
+
+class AnyReward(Judge):
+    """The untrained model earns nothing, which would make every gradient zero and their comparison empty."""
+
+    def reward(self, reply: str, *_: Any) -> float:
+        return int(digest(reply), 16) % 100 / 100
+
+
+class Watch(TrainerCallback):
+    seconds = 0.0
+
+    def on_step_begin(self, *_: Any, **parts: Any) -> None:
+        self.seconds -= time.perf_counter()
+
+    def on_pre_optimizer_step(self, *_: Any, model: Any, **parts: Any) -> None:
+        self.gradients = torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+
+    def on_step_end(self, *_: Any, **parts: Any) -> None:
+        self.seconds += time.perf_counter()
+
+
+def watched(trainer: Any) -> Watch:
+    watch = Watch()
+    trainer.add_callback(watch)
+    trainer.remove_callback(PrinterCallback)
+    watch.loss = trainer.train().training_loss
+    return watch
+
+
+def sft_rate(data: FirstRows, out: Path, stock: bool, **changes: Any) -> float:
+    fitting = Fitting("sft", data, recipe_for("sft", epochs=1, plan_repeats=1, trl=UNSAVED, **changes), out)
+    if stock:
+        rows = [{part: example.row[part] for part in ("prompt", "completion")} for example in fitting.examples]
+        config = fitting.config(
+            SFTConfig, per_device_train_batch_size=1, gradient_accumulation_steps=8, max_length=None
+        )
+        trainer = fitting.trainer(SFTTrainer, config, train_dataset=Dataset.from_list(rows))
+    else:
+        trainer = sft_trainer(fitting)
+    return len(fitting.examples) / watched(trainer).seconds
+
+
+def grpo_steps(data: FirstRows, out: Path) -> list[Watch]:
+    recipe = recipe_for("grpo", max_steps=1, batch_size=GRPO_PROMPTS, max_new_tokens=32, trl=UNSAVED)
+    fitting, sampled, watches = Fitting("grpo", data, recipe, out), [], []
+    for kind in (GRPOTrainer, SharedPrefixGRPOTrainer):
+        trainer = grpo_trainer(fitting, AnyReward(data), kind)
+
+        def sample(*arguments: Any, own: Any = trainer._generate_single_turn) -> Any:
+            """Each side samples, and is timed for it, but both learn from the first side's rollouts."""
+            sampled.append(own(*arguments))
+            return sampled[0]
+
+        trainer._generate_single_turn = sample
+        watches.append(watched(trainer))
+    return watches
+
+
+def main(folder: Path, given: list[str]) -> None:
+    if not given:
+        import_paths(folder / "project", [DATA / "toolbench-g3"])
+        Curator(Project(folder / "project"), Settings()).curate(200)
+        export(Project(folder / "project"), Settings(), folder / "export")
+    data, out = FirstRows(Path(given[0]) if given else folder / "export"), folder / "out"
+    ours, identical = sft_rate(data, out, stock=False), sft_rate(data, out, stock=True)
+    theirs, shared = grpo_steps(data, out)
+    data.count = WHOLE_DOCUMENT_ROWS
+    whole = sft_rate(data, out, stock=True, k=15, doc_chars=0, max_length=8192)
+    print("| | Stock TRL | goldsift | Ratio |\n|---|---|---|---|")
+    for label, rate in (("whole documents against the `cpu` preset's rows", whole), ("identical rows", identical)):
+        print(f"| SFT examples a second, {label} | {rate:.2f} | {ours:.2f} | {ours / rate:.1f}× |")
+    ratio = theirs.seconds / shared.seconds
+    print(f"| Seconds for a GRPO step, identical rows | {theirs.seconds:.1f} | {shared.seconds:.1f} | {ratio:.1f}× |")
+    error = (theirs.gradients - shared.gradients).norm() / theirs.gradients.norm()
+    print(f"\nGRPO losses differ by {abs(theirs.loss - shared.loss):.1g}, and gradients by {error:.1g} of their norm.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), sys.argv[1:])

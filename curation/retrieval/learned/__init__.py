@@ -1,0 +1,1 @@
+"""The two models inside a trained retriever. `training.retriever` fits them."""

@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import pytest
+
+from curation.catalog import Catalog
+from curation.retrieval import open_retriever
+from curation.settings import RetrieverSettings
+from store.errors import GoldsiftError
+from store.records import Tool
+from training.evaluation.evaluate import evaluate
+from training.evaluation.pipeline import Choices, Pipeline
+from training.retriever import train_retriever
+from training.runs import Run, load_curves
+
+
+@pytest.fixture(scope="module")
+def trained(small_export, tmp_path_factory):
+    out = tmp_path_factory.mktemp("retriever")
+    train_retriever(small_export, out)
+    return out
+
+
+def opened(folder, tools):
+    return open_retriever(Catalog(tools), RetrieverSettings(name=str(folder)), "")
+
+
+def test_it_replaces_bm25_with_its_own_threshold(small_export, trained, tmp_path):
+    report = evaluate(Pipeline(small_export, Choices(retriever=str(trained))), tmp_path)
+    assert report["exact_match"]["curated"]["rate"] == 1
+    assert report["tau"] == Run.load(trained).results["threshold"]
+    curves = load_curves(trained)
+    assert curves[-1]["loss"] < curves[0]["loss"]
+
+
+def test_it_serves_a_tool_that_it_never_saw(small_export, trained):
+    new = Tool(id="new", name="translate", description="Translate a text into another language.")
+    retriever = opened(trained, [*small_export.catalog, new])
+    assert retriever.search(["Translate this letter into German"])[0].ids[0] == "new"
+
+
+def test_a_reused_id_inherits_nothing(small_export, trained):
+    ids = [tool.id for tool in small_export.catalog]
+    shuffled = [tool.model_copy(update={"id": id}) for tool, id in zip(small_export.catalog, ids[::-1], strict=True)]
+    retriever = opened(trained, shuffled)
+    assert retriever.catalog[retriever.search(["Find hotels in Rome"])[0].ids[0]].name == "search_hotels"
+
+
+@pytest.mark.parametrize("instruction", ["", "?", "雨", "Find hotels. " * 40])
+def test_odd_instructions_get_an_answer(small_export, trained, instruction):
+    (answer,) = Pipeline(small_export, Choices(retriever=str(trained))).answer([instruction])
+    assert len(answer.tools) <= 1
+
+
+def test_a_folder_without_one_is_refused(small_export, tmp_path):
+    with pytest.raises(GoldsiftError, match="no trained retriever"):
+        small_export.retriever(str(tmp_path))
+
+
+def test_only_a_language_model_needs_torch(small_export, tmp_path):
+    def without_torch(*arguments):
+        program = "import sys; sys.modules['peft'] = None; from app.cli import main\ntry: main()\n"
+        program += "finally: print('torch' in sys.modules)"
+        return subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+
+    done = without_torch("train", "retriever", small_export.path, "--out", tmp_path / "retriever")
+    assert (done.returncode, done.stdout.split()[-1]) == (0, "False")
+    done = without_torch("train", "sft", small_export.path, "--out", tmp_path / "sft")
+    assert done.returncode == 1 and "`train` extra" in done.stderr

@@ -1,0 +1,1 @@
+"""Runs a tool selector on instructions, and judges its answers."""

@@ -1,0 +1,81 @@
+"""The folder of a training run: what was asked for, and the curves so far. Reading it needs no torch."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from curation.export.folder import ExportFolder
+from curation.files import write_atomically
+from store.errors import GoldsiftError
+from store.records import digest
+
+RUN = "run.json"
+CURVES = "curves.json"
+SEARCH_DEPTH = 3
+COUNTS = {
+    "used": "rows to train on",
+    "trimmed": "of them with documents cut to fit --max-length",
+    "too_long": "rows left out: longer than --max-length even with the shortest documents",
+    "beyond_k": "Select rows left out: the gold tool is not among the first --k candidates",
+    "single_candidate": "Select rows left out: a single candidate gives no signal",
+}
+
+
+class Run(BaseModel):
+    method: Literal["sft", "grpo", "retriever"]
+    export: str
+    # A hash of the export's files.
+    data: str
+    settings: dict[str, Any]
+    # How many rows were used, trimmed and left out.
+    rows: dict[str, int] = {}
+    # How the student's prompts looked, so that evaluation can show it the same.
+    k: int | None = None
+    doc_chars: int | None = None
+    thinking: bool = False
+    # Room for twice the longest reply that it was trained on.
+    reply_tokens: int | None = None
+    finished: bool = False
+    results: dict[str, float] = {}
+
+    @classmethod
+    def on(cls, export: ExportFolder, **fields: Any) -> Self:
+        return cls(export=str(export.path.resolve()), data=digest(export.manifest["files"]), **fields)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        """None for anything that goldsift did not train, such as a model's name on the hub."""
+        try:
+            return cls.model_validate_json((folder / RUN).read_bytes())
+        except (OSError, ValidationError):
+            return None
+
+    def lines(self) -> list[str]:
+        counts = [f"{count:>9,}  {COUNTS[reason]}" for reason, count in self.rows.items()]
+        return counts + [f"{value:>9.4g}  {name.replace('_', ' ')}" for name, value in self.results.items()]
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / RUN, self.model_dump_json(indent=2))
+
+
+def check_out(folder: Path, marker: str) -> None:
+    """Output goes only to a new or empty folder, or to one that the same command wrote."""
+    if folder.exists() and not (folder / marker).is_file() and (folder.is_file() or any(folder.iterdir())):
+        raise GoldsiftError(f"{folder} holds other files. Give --out a new or empty folder.")
+
+
+def save_curves(folder: Path, points: list[dict[str, float]]) -> None:
+    write_atomically(folder / CURVES, json.dumps(points))
+
+
+def load_curves(folder: Path) -> list[dict[str, float]]:
+    return json.loads((folder / CURVES).read_bytes()) if (folder / CURVES).is_file() else []
+
+
+def folders_with(file: str, root: Path) -> list[Path]:
+    """The folders at or a little below `root` that hold the file, newest first."""
+    found = [path for depth in range(SEARCH_DEPTH + 1) for path in root.glob("*/" * depth + file)]
+    return [path.parent for path in sorted(found, key=lambda path: -path.stat().st_mtime)]
