@@ -78,7 +78,8 @@ def _comparison(predictions: list[Prediction], name: str, others: dict[str, Path
 
 def _failures(predictions: list[Prediction], name: str, report: dict[str, Any]) -> None:
     counts = report["failures"]
-    stage = st.radio("Stage", get_args(Failure), format_func=lambda s: f"{s} ({counts[s]:,})", horizontal=True)
+    stages = sorted(get_args(Failure), key=lambda stage: -counts[stage])
+    stage = st.radio("Stage", stages, format_func=lambda s: f"{s} ({counts[s]:,})", horizontal=True)
     failed = {p.instruction_id: p for p in predictions if p.failure == stage}
     if not failed:
         display.empty("No such failures", "Choose another stage.")
