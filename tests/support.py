@@ -2,18 +2,16 @@
 
 import json
 import subprocess
-import sys
 import uuid
 from pathlib import Path
 
 import pytest
 
-from benchmarks.data import DATA
+from benchmarks.data import DATA, GOLDSIFT
 from store import decisions
 from store.records import Decision
 
 INPUTS = Path(__file__).parent / "inputs"
-GOLDSIFT = [sys.executable, "-P", "-c", "from app.cli import main; main()"]
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"no public data sets in {DATA}; set GOLDSIFT_DATA")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from app.commands.curate import curate_options, curate_project
+from app.commands.curate import curate_options, curate_project, curate_settings
 from app.commands.shared import options, progress_bars, project_option, setting, settings_from
 
 
@@ -107,7 +107,7 @@ def run(folder: Path, **given: Any) -> None:
     from curation.pipeline import check_ready
 
     # What would stop a later step must stop the first, so that the project stays as it was.
-    settings = settings_from(folder, given)
+    settings = curate_settings(folder, given)
     check_export(settings, given["out"] or folder / "export")
     if not given["dry_run"]:
         check_ready(settings)

@@ -22,7 +22,7 @@ FILLER = STOP_WORDS | {"api", "apis", "com", "io", "net", "org", "www", "v", "ap
 # A word in the descriptions of more services than this is an ordinary word of the catalog.
 FEW_SERVICES = 2
 
-_BREAKS_NAME = re.compile(r"[,;:!?\n]\s|\.\s|\n")
+_BREAKS_NAME = re.compile(r"[,;:!?\n][\s,]|\.\s|\n")
 _IDENTIFIER = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w[_/]\w|[A-Za-z]\.[a-z]{2}|^/\w|[a-z]\d")
 _KIND_AFTER = re.compile(r"[*`'\"”’]*\s(?:API|api|endpoint|service|tool|function|method)\b")
 _DEFINITE_BEFORE = re.compile(r"\b(?:the|its|their|call|calling|use|using|via|invoke)\s[*`'\"“‘]*$", re.I)
@@ -85,10 +85,14 @@ class NameFinder:
 
     def outside(self, text: Passage, instruction: Passage, candidates: Sequence[str]) -> list[Span]:
         """Whole names of the catalog that neither the instruction nor a candidate's documentation holds."""
-        spans = _longest(self._find(text, instruction, self._whole_names))
+        tools = [self.catalog[tool] for tool in candidates]
+        # Most reasoning names only candidates, exactly as shown. Blanking those first spares nearly all the work.
+        rest = text.text
+        for title in (tool.title for tool in tools if tool.service):
+            rest = rest.replace(title, "," * len(title))
+        spans = _longest(self._find(Passage(rest), instruction, self._whole_names))
         if not spans:
             return []
-        tools = [self.catalog[tool] for tool in candidates]
         shown = Passage(" ".join(f"{tool.title} {tool.description} {tool.id}" for tool in tools))
         return [span for span in spans if not shown.spells("".join(pieces(text.text[span.start : span.end])))]
 
@@ -109,8 +113,9 @@ class NameFinder:
             start, end = text.places[first][0], text.places[last][1]
             if _BREAKS_NAME.search(text.text, start, end):
                 continue
+            spelled = known.spells(letters)
             for name in spellings.names[letters]:
-                if known.spells(letters):
+                if spelled:
                     leaks = name.whole and self._made_a_name(text, known, Span(start, end), letters, name)
                 else:
                     leaks = self._used_as_name(text, known, first, last, name)
