@@ -19,7 +19,7 @@ from curation.importing.importer import import_paths
 from curation.progress import silent
 from curation.scoring import fitting
 from curation.scoring.assessor import assess
-from curation.scoring.model import Model
+from curation.scoring.model import Model, Predictor
 from curation.scoring.reading import Reading
 from curation.scoring.recipe import SHIPPED_MODEL
 from curation.scoring.scorer import Scorer
@@ -67,15 +67,15 @@ def fit_model(items: Sequence[Labelled]) -> Model:
     text = fitting.stack([item.reading.features for item in items])
     first = fitting.fit(fitting.untrained(text), text, needed)
     fingerprint = fitting.rounded(items[0].scorer.space.fingerprint)
-    _use(Model(fingerprint=fingerprint, first=first, needed=first, redundant=first))
+    predictor = Predictor(first)
+    plainness = round(float(np.median([predictor.logits(item.reading.features).max() for item in items])), 4)
+    model = Model(fingerprint=fingerprint, first=first, plainness=plainness, needed=first, redundant=first)
+    _use(model)
     features = fitting.stack([item.scorer.features(item.reading)[0] for item in items])
     bad = fitting.take(features, ~needed)
-    return Model(
-        fingerprint=fingerprint,
-        first=first,
-        needed=fitting.fit(fitting.untrained(features, directions=True), features, needed),
-        redundant=fitting.fit(fitting.untrained(bad), bad, labels[~needed] == "redundant"),
-    )
+    model.needed = fitting.fit(fitting.untrained(features, directions=True), features, needed)
+    model.redundant = fitting.fit(fitting.untrained(bad), bad, labels[~needed] == "redundant")
+    return model
 
 
 def held_out(seed: int = 0) -> list[tuple[Labelled, Assessment]]:

@@ -14,12 +14,16 @@ from curation.scoring.reading import Reading
 from curation.scoring.recipe import SHIPPED_MODEL, model_path
 from curation.scoring.scorer import Scorer, Scores
 from curation.scoring.space import Space
-from curation.settings import Settings
+from curation.settings import FilterSettings, Settings
 from curation.text.language import is_foreign
-from curation.text.words import content_words
+from curation.text.words import content_words, stems
 from store.project import Project
 from store.records import Assessment, Evidence, Instruction, Unserved
 
+# Evidence is worded, and requests are shared out, for the default threshold.
+LIKELY = FilterSettings().threshold
+# Redundancy is the rarer fault, so it is named from a lower probability.
+REDUNDANT = 0.3
 # The local teacher's paraphrase verdict, for the filters that ask for one.
 PARAPHRASE_COSINE = 0.25
 # A tool that this many other instructions use is known, with or without a description.
@@ -27,7 +31,9 @@ KNOWN_USES = 8
 # A gold tool with this fit serves a request, however the tools are matched.
 SERVING_FIT = 0.4
 # Missing gold must be this near to its request, and this much nearer than any gold tool.
-MISSING_COSINE, MISSING_LEAD = 0.55, 0.25
+MISSING_COSINE, MISSING_LEAD = 0.55, 0.2
+# The request must also hold this much of the missing tool's name.
+MISSING_NAME = 0.75
 
 
 class Assessor:
@@ -62,7 +68,7 @@ class _Judgement:
         self.said = set(content_words(reading.instruction.instruction))
         self.multilingual = scorer.space.multilingual
         self.foreign = is_foreign(reading.instruction.instruction, self.documents.knows)
-        self.believed = scores.needed >= 0.5
+        self.believed = scores.needed >= LIKELY
         self.matches: list[Match] = align(scores.fit, reading.segments, self.believed.tolist())
         self.open = self._open_requests()
 
@@ -102,9 +108,10 @@ class _Judgement:
             score, rival = max(score, IGNORANCE), None
             explanation = explanations.unjudged(gap, clause)
         else:
-            rival = rival if self.scores.redundant[row] >= 0.5 else None
+            rival = rival if self.scores.redundant[row] >= REDUNDANT else None
             explanation = explanations.judged(
                 score,
+                bool(self.believed[row]),
                 clause if self.believed[row] else self.reading.segments[nearest].text,
                 sorted(document.words.intersection(content_words(clause))),
                 "" if rival is None else self.tools[rival].title,
@@ -134,7 +141,10 @@ class _Judgement:
         for index in self.open:
             tool, cosine = self.reading.nearest[index]
             lead = cosine - self.reading.cosines[:, index].max()
-            if tool not in self.reading.gold and cosine >= MISSING_COSINE and lead >= MISSING_LEAD:
-                clause, tool_id = self.reading.segments[index].text, self.documents.catalog.tools[tool].id
+            if tool in self.reading.gold or cosine < MISSING_COSINE or lead < MISSING_LEAD:
+                continue
+            clause, tool_id = self.reading.segments[index].text, self.documents.catalog.tools[tool].id
+            said = set(stems(clause))
+            if len(said) > 1 and sum(v for w, v in self.documents[tool].name.items() if w in said) >= MISSING_NAME:
                 found.setdefault(tool, Unserved(clause=clause, tool_id=tool_id, score=round(cosine, 3)))
         return list(found.values())

@@ -8,13 +8,13 @@ SURE = 0.75
 
 _GAPS = {
     "blank": "The tool has no description to judge by.",
-    "foreign": "The tool's description is not in English.",
-    "instruction": "The instruction is not in English.",
+    "foreign": "The tool's description does not read as English.",
+    "instruction": "The instruction does not read as English.",
 }
 
 
-def judged(score: float, clause: str, shared: Sequence[str], rival: str) -> str:
-    if score >= 0.5:
+def judged(score: float, likely: bool, clause: str, shared: Sequence[str], rival: str) -> str:
+    if likely:
         how = f"shared words: {', '.join(shared[:CITED_WORDS])}" if shared else "in other words"
         text = f"{'Serves' if score >= SURE else 'May serve'} {_quoted(clause)} ({how})."
         return f"{text} {rival} may cover that too." if rival and score < SURE else text

@@ -12,7 +12,7 @@ from curation.scoring.model import Logistic
 
 FOLDS = 5
 # Ridge penalties, for standardized features and for the encoder's dimensions.
-FEATURE_PENALTY, DIRECTION_PENALTY, BIAS_PENALTY = 25.0, 0.6, 2.0
+FEATURE_PENALTY, DIRECTION_PENALTY, BIAS_PENALTY = 25.0, 0.8, 2.0
 CALIBRATION_BINS = 10
 
 
@@ -36,7 +36,7 @@ def take(features: Features, chosen: np.ndarray) -> Features:
 
 
 def untrained(features: Features, *, directions: bool = False) -> Logistic:
-    names = sorted(set(features) - {"vectors"})
+    names = sorted(set(features) - {"vectors", "allowance"})
     model = Logistic(
         names=names,
         means=rounded([features[name].mean() for name in names]),
@@ -64,7 +64,7 @@ def fit(start: Logistic, features: Features, truth: np.ndarray) -> Logistic:
     penalty = np.repeat([BIAS_PENALTY, FEATURE_PENALTY, DIRECTION_PENALTY], sizes)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits, moved = design @ weights, weights - prior
+        logits, moved = design @ weights + features.get("allowance", 0), weights - prior
         value = (np.logaddexp(0, logits) - truth * logits).sum() + penalty @ moved**2 / 2
         return value, (expit(logits) - truth) @ design + penalty * moved
 

@@ -20,7 +20,7 @@ class Logistic(BaseModel):
     scales: list[float]
     weights: list[float]
     bias: float
-    # Weights on the encoder's own dimensions, for the tool and then for the request that it serves.
+    # Weights on the encoder's own dimensions, for the tool, the request that it serves and their distance.
     directions: list[float] = []
     centre: list[float] = []
 
@@ -30,6 +30,8 @@ class Model(BaseModel):
     fingerprint: list[float]
     # Whether a tool is needed, from the text alone; this weighs the project's pairs for `needed`.
     first: Logistic
+    # The median logit that `first` gives to an instruction's best tool, in the data that it was fitted on.
+    plainness: float
     needed: Logistic
     # Whether a tool that is not needed is redundant.
     redundant: Logistic
@@ -57,7 +59,11 @@ class Predictor:
         self._directions, self._centre = np.array(model.directions), np.array(model.centre)
 
     def __call__(self, features: Features) -> np.ndarray:
+        return expit(self.logits(features))
+
+    def logits(self, features: Features) -> np.ndarray:
         logits = self._weights @ np.array([features[name] for name in self._names]) + self._bias
+        logits += features.get("allowance", 0)
         if len(self._directions):
             logits += (features["vectors"] - self._centre) @ self._directions
-        return expit(logits)
+        return logits

@@ -8,7 +8,7 @@ from store.project import Project
 from store.records import digest
 
 # Raise it when a change to the code changes assessments.
-VERSION = 3
+VERSION = 4
 SHIPPED_MODEL = Path(__file__).with_name("model.json")
 REFITTED_MODEL = "goldsift-filter.json"
 

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from curation.catalog import Catalog
 from curation.progress import Progress
+from curation.scoring.allowance import Allowance
 from curation.scoring.contest import Features
 from curation.scoring.documents import Documents
 from curation.scoring.model import Model, Predictor
 from curation.scoring.reading import Reading, known_gold, read
+from curation.scoring.rivalry import rivalry
 from curation.scoring.space import Space
 from curation.scoring.usage import Usage
 from store import cases, sources
@@ -47,8 +50,12 @@ class Scorer:
 
     def use(self, model: Model) -> None:
         self.model = model if self.space.matches(model.fingerprint) else model.without_directions()
-        first, self._needed, self._redundant = map(Predictor, (model.first, self.model.needed, model.redundant))
-        self._usage = Usage(((r, first(r.features)) for r in self._sample.values()), self.documents.vectors)
+        self._first, self._needed = Predictor(model.first), Predictor(self.model.needed)
+        self._redundant = Predictor(model.redundant)
+        sample = list(self._sample.values())
+        logits = [self._first.logits(reading.features) for reading in sample]
+        self._usage = Usage(zip(sample, map(expit, logits), strict=True), self.documents.vectors)
+        self._allowance = Allowance(logits, model.plainness)
 
     def read(self, instructions: Sequence[Instruction]) -> dict[str, Reading]:
         """By id. An instruction none of whose gold is in the catalog has no reading."""
@@ -58,8 +65,11 @@ class Scorer:
 
     def features(self, reading: Reading) -> tuple[Features, np.ndarray]:
         features, profile = self._usage.features(reading)
-        vectors = np.hstack([self.documents.vectors[reading.gold], reading.served])
-        return reading.features | features | {"vectors": vectors}, profile
+        tools, served = self.documents.vectors[reading.gold], reading.served
+        allowance = self._allowance(len(tools))
+        features |= reading.features | rivalry(reading, self._first.logits(reading.features) + allowance)
+        vectors = np.hstack([tools, served, 1.5 * np.abs(tools - served)])
+        return features | {"vectors": vectors, "allowance": allowance}, profile
 
     def score(self, reading: Reading) -> Scores:
         features, profile = self.features(reading)

@@ -44,7 +44,8 @@ def gist(instruction: str) -> str:
 
 
 def _clauses(instruction: str) -> list[tuple[str, Role]]:
-    sentences = [_split(sentence) for sentence in phrasing.cut(instruction, phrasing.SENTENCE_END)]
+    unquoted = re.sub(r'^"([^"]+)"$', r"\1", instruction.strip())
+    sentences = [_split(sentence) for sentence in phrasing.cut(unquoted, phrasing.SENTENCE_END)]
     sentences = [kept for sentence in sentences if (kept := [c for c in sentence if _says_something(_phrase(c))])]
     roles: dict[str, Role] = {}
     for index, sentence in enumerate(sentences):

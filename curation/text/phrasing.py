@@ -20,15 +20,17 @@ _VERB = _any(
     "provide give fetch get retrieve tell obtain gather suggest recommend find calculate convert generate create "
     "verify validate translate analyze analyse extract send add delete remove modify cancel remind notify inform "
     "help assist let determine identify explain summarize summarise compute evaluate locate include write apply "
-    "reserve perform detect confirm ensure explore discover solve save compare see make check show"
+    "reserve arrange rename register submit perform detect confirm ensure explore discover solve save compare see make check show"
 )
 # These are nouns too, and count as verbs only before their object.
 _NOUN_OR_VERB = _any(
     "search list download upload update book set change share use look play display schedule order track record "
     "read open close start stop run call email post pay transfer buy sell query view take turn put move copy print "
-    "filter sort count plan review submit select store scan rate edit export import install test monitor purchase"
+    "filter sort count plan review select store scan rate edit export import install test monitor purchase"
 )
-_OBJECT = _any("a an the my our me us it them this that these those all some any their its his her for up if whether")
+_OBJECT = _any(
+    "a an the my our me us it them this that these those all some any their its his her one for up if whether"
+)
 _ADDITIVE = _any(
     "also additionally furthermore moreover finally lastly in_addition besides then next afterwards after_that "
     "meanwhile plus and oh by_the_way at_the_same_time secondly second on_top_of_that"
@@ -95,7 +97,7 @@ TWO_VERBS = _pattern(rf"({_VERB}|{_NOUN_OR_VERB}) and ({_VERB}|{_NOUN_OR_VERB}) 
 DETERMINER = _pattern(r"(?:the|an?|some|any|all|their|its|with) ")
 
 _QUOTED = re.compile(
-    r"""(?<!\w)(?:'[^'\n]{1,300}'|"[^"\n]{1,300}"|“[^”\n]{1,300}”|`[^`\n]{1,300}`|\([^()\n]*\))(?!\w)"""
+    r"""(?<!\w)(?:'(?:[^'\n]|(?<=\w)'(?=\w)){1,300}'|"[^"\n]{1,300}"|“[^”\n]{1,300}”|`[^`\n]{1,300}`|\([^()\n]*\))(?!\w)"""
 )
 
 
