@@ -20,6 +20,8 @@ from store.errors import GoldsiftError
 from store.project import Project
 from store.records import SPLIT_RANKS, Instruction, Tool
 
+STEPS = 3
+
 
 def import_paths(
     folder: Path, paths: Sequence[Path], options: ImportOptions | None = None, progress: Progress = silent
@@ -29,17 +31,18 @@ def import_paths(
     report = ImportReport(sources=[path.resolve().name for path in paths])
     tool_entries: list[ToolEntry] = []
     instruction_entries: list[InstructionEntry] = []
-    for done, path in enumerate(paths):
-        progress("Importing", done, len(paths) + 1, path.name)
-        for found in readers.read(path, options.columns):
+    for path in paths:
+        for count, found in enumerate(readers.read(path, options.columns)):
+            if count % 5000 == 0:
+                progress("Importing", 0, STEPS, f"reading {path.name}" + (f", {count:,} records" if count else ""))
             if isinstance(found, ToolEntry):
                 tool_entries.append(found)
             elif isinstance(found, InstructionEntry):
                 instruction_entries.append(found)
             else:
                 report.left_out[found.what] += 1
-    progress("Importing", len(paths), len(paths) + 1)
 
+    progress("Importing", 1, STEPS, "resolving gold")
     known = sources.tools(Project(folder)) if Project.exists(folder) else []
     tools = gather_tools(tool_entries, known, options.prefix, report)
     catalog = {tool.id: tool for tool in known} | {key: arrival.record for key, arrival in tools.items()}
@@ -48,6 +51,7 @@ def import_paths(
     del tool_entries, instruction_entries
     _hold_out(instructions, catalog, options.hold_out)
 
+    progress("Importing", 2, STEPS, "saving, and looking for duplicates")
     project = Project(folder, create=True)
     with project.write():
         new_tools = _changed(project, "tools", tools, options.update, report.tools)
@@ -61,7 +65,7 @@ def import_paths(
             report.overlaps = _find_overlaps(project)
         if new_tools or arrivals:
             imports.save_report(project, vars(report))
-    progress("Importing", len(paths) + 1, len(paths) + 1)
+    progress("Importing", STEPS, STEPS)
     return report
 
 
