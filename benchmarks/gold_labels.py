@@ -5,7 +5,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,6 +41,13 @@ class Labelled(NamedTuple):
     labels: list[str]
 
 
+@contextmanager
+def imported(path: str) -> Iterator[Project]:
+    with TemporaryDirectory() as folder:
+        import_paths(Path(folder), [DATA / path])
+        yield Project(Path(folder))
+
+
 @cache
 def labelled() -> list[Labelled]:
     """Each data set is a project of its own, imported whole."""
@@ -49,9 +57,7 @@ def labelled() -> list[Labelled]:
         labels[row["dataset"]][row["instruction"]][tool] = row["label"]
     found = []
     for dataset, path in PATHS.items():
-        with TemporaryDirectory() as folder:
-            import_paths(Path(folder), [DATA / path])
-            project = Project(Path(folder))
+        with imported(path) as project:
             scorer = Scorer(project, Catalog(sources.tools(project)), Space(DEFAULT_ENCODER, []), silent)
             readings = scorer.read(sources.instructions(project, list(labels[dataset])))
         for key, reading in sorted(readings.items()):

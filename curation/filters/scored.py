@@ -1,6 +1,7 @@
 """Keeps a pair whose probability of being needed reaches the threshold."""
 
 from curation.filters.base import Ruling
+from curation.scoring.recipe import LIKELY
 from store.records import LOCAL, Evidence
 
 # The score already judges the gold set as a whole.
@@ -20,8 +21,11 @@ def rule(pair: Evidence, threshold: float) -> Ruling:
         redundant = not pair.paraphrase and pair.doubt == "redundant"
         return Ruling(pair.paraphrase, "decomposition" if redundant else "paraphrase", pair.answer)
     # However high the threshold, missing documentation alone drops nothing.
-    if pair.score >= threshold or (pair.undocumented and pair.score >= IGNORANCE):
-        return Ruling(True, "content_word" if pair.shared_words else "paraphrase", pair.explanation)
-    if pair.doubt == "redundant":
-        return Ruling(False, "decomposition", pair.explanation)
-    return Ruling(False, "paraphrase" if pair.shared_words else "content_word", pair.explanation)
+    kept = pair.score >= threshold or (pair.undocumented and pair.score >= IGNORANCE)
+    reason = pair.explanation
+    if kept == (pair.score >= threshold) != (pair.score >= LIKELY):
+        reason += f" Its score {'reaches' if kept else 'is below'} the threshold of {threshold:g}."
+    if not kept and pair.doubt == "redundant":
+        return Ruling(False, "decomposition", reason)
+    # The stage is the check that agrees with the verdict.
+    return Ruling(kept, "content_word" if kept == bool(pair.shared_words) else "paraphrase", reason)

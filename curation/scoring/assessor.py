@@ -11,17 +11,15 @@ from curation.scoring import explanations
 from curation.scoring.alignment import Match, align
 from curation.scoring.model import Model
 from curation.scoring.reading import Reading
-from curation.scoring.recipe import SHIPPED_MODEL, model_path
+from curation.scoring.recipe import LIKELY, SHIPPED_MODEL, model_path
 from curation.scoring.scorer import Scorer, Scores
 from curation.scoring.space import Space
-from curation.settings import FilterSettings, Settings
+from curation.settings import Settings
 from curation.text.language import is_foreign
 from curation.text.words import content_words, stems
 from store.project import Project
 from store.records import Assessment, Evidence, Instruction, Unserved
 
-# Evidence is worded, and requests are shared out, for the default threshold.
-LIKELY = FilterSettings().threshold
 # Redundancy is the rarer fault, so it is named from a lower probability.
 REDUNDANT = 0.3
 # The local teacher's paraphrase verdict, for the filters that ask for one.
@@ -33,12 +31,12 @@ SERVING_FIT = 0.4
 # Missing gold must be this near to its request, and this much nearer than any gold tool.
 MISSING_COSINE, MISSING_LEAD = 0.55, 0.2
 # The request must also hold this much of the missing tool's name.
-MISSING_NAME = 0.75
+MISSING_NAME = 0.5
 
 
 class Assessor:
     def __init__(self, project: Project, catalog: Catalog, settings: Settings, progress: Progress) -> None:
-        self.scorer = open_scorer(project, catalog, settings, progress)
+        self.scorer = open_scorer(project, catalog, settings, progress, Model.load(model_path(project)))
 
     def assess(self, instructions: Sequence[Instruction]) -> list[Assessment]:
         readings = self.scorer.read(instructions)
@@ -48,8 +46,7 @@ class Assessor:
         ]
 
 
-def open_scorer(project: Project, catalog: Catalog, settings: Settings, progress: Progress) -> Scorer:
-    model = Model.load(model_path(project))
+def open_scorer(project: Project, catalog: Catalog, settings: Settings, progress: Progress, model: Model) -> Scorer:
     scorer = Scorer(project, catalog, Space(settings.encoder, Model.load(SHIPPED_MODEL).fingerprint), progress)
     scorer.use(model)
     return scorer

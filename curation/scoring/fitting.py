@@ -14,6 +14,14 @@ FOLDS = 5
 # Ridge penalties, for standardized features and for the encoder's dimensions.
 FEATURE_PENALTY, DIRECTION_PENALTY, BIAS_PENALTY = 25.0, 0.8, 2.0
 CALIBRATION_BINS = 10
+TITLES = (
+    "F1 at finding bad gold",
+    "Bad share of the kept gold",
+    "Good gold lost",
+    "Whole kept set right",
+    "Calibration error",
+    "Log loss",
+)
 
 
 class Figures(NamedTuple):
@@ -25,6 +33,9 @@ class Figures(NamedTuple):
     whole_sets: float
     calibration_error: float
     log_loss: float
+
+    def texts(self) -> list[str]:
+        return list(map(format, self, (".3f", ".1%", ".1%", ".1%", ".3f", ".3f")))
 
 
 def stack(rows: Sequence[Features]) -> Features:

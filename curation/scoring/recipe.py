@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
-from curation.settings import Settings
-from store import sources
+from curation.settings import FilterSettings, Settings
+from store import samples, sources
 from store.project import Project
-from store.records import digest
+from store.records import Instruction, digest
 
 # Raise it when a change to the code changes assessments.
-VERSION = 4
+VERSION = 5
 SHIPPED_MODEL = Path(__file__).with_name("model.json")
 REFITTED_MODEL = "goldsift-filter.json"
+# Evidence is worded, and requests are shared out, for the default threshold.
+LIKELY = FilterSettings().threshold
+FEW_TRAINING, STAND_INS = 30, 300
 
 
 def model_path(project: Project) -> Path:
@@ -18,6 +21,16 @@ def model_path(project: Project) -> Path:
     return refitted if refitted.exists() else SHIPPED_MODEL
 
 
+def stand_ins(project: Project) -> list[Instruction]:
+    """Instructions of other splits, which show how plainly a project words its requests if it has next to no
+    training split. Nothing about a tool is learnt from them."""
+    if len(sources.training_sample(project, FEW_TRAINING)) == FEW_TRAINING:
+        return []
+    return [i for i in sources.instructions(project, samples.instruction_ids(project, STAND_INS)) if i.split != "train"]
+
+
 def assessment_recipe(project: Project, settings: Settings) -> str:
     model = model_path(project).read_text(encoding="utf-8", errors="replace")
-    return digest(VERSION, model, settings.encoder, sources.catalog_digest(project), sources.training_digest(project))
+    data = sources.catalog_digest(project), sources.training_digest(project)
+    others = [(instruction.instruction, instruction.gold, instruction.unknown) for instruction in stand_ins(project)]
+    return digest(VERSION, model, LIKELY, settings.encoder, *data, others)

@@ -13,6 +13,7 @@ from curation.scoring.contest import Features
 from curation.scoring.documents import Documents
 from curation.scoring.model import Model, Predictor
 from curation.scoring.reading import Reading, known_gold, read
+from curation.scoring.recipe import stand_ins
 from curation.scoring.rivalry import rivalry
 from curation.scoring.space import Space
 from curation.scoring.usage import Usage
@@ -47,6 +48,7 @@ class Scorer:
             self._sample |= self.read(sources.instructions(project, chunk))
         if ids:
             progress("Learning how tools are used", len(ids), len(ids))
+        self._stand_ins = list(self.read(stand_ins(project)).values())
 
     def use(self, model: Model) -> None:
         self.model = model if self.space.matches(model.fingerprint) else model.without_directions()
@@ -55,6 +57,7 @@ class Scorer:
         sample = list(self._sample.values())
         logits = [self._first.logits(reading.features) for reading in sample]
         self._usage = Usage(zip(sample, map(expit, logits), strict=True), self.documents.vectors)
+        logits += [self._first.logits(reading.features) for reading in self._stand_ins]
         self._allowance = Allowance(logits, model.plainness)
 
     def read(self, instructions: Sequence[Instruction]) -> dict[str, Reading]:

@@ -20,7 +20,8 @@ _VERB = _any(
     "provide give fetch get retrieve tell obtain gather suggest recommend find calculate convert generate create "
     "verify validate translate analyze analyse extract send add delete remove modify cancel remind notify inform "
     "help assist let determine identify explain summarize summarise compute evaluate locate include write apply "
-    "reserve arrange rename register submit perform detect confirm ensure explore discover solve save compare see make check show"
+    "reserve arrange rename register submit perform detect confirm ensure explore discover solve save compare "
+    "see make check show"
 )
 # These are nouns too, and count as verbs only before their object.
 _NOUN_OR_VERB = _any(

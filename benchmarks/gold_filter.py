@@ -1,0 +1,102 @@
+"""How well each filter finds bad gold, and what it drops from clean data: `python -m benchmarks.gold_filter`."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+
+import numpy as np
+
+from benchmarks.gold_labels import PATHS, Labelled, held_out, imported
+from curation.catalog import Catalog, searchable_text
+from curation.filters import FILTERS, scored
+from curation.progress import silent
+from curation.scoring import fitting
+from curation.scoring.assessor import Assessor
+from curation.settings import Settings
+from curation.teachers.local import LocalTeacher
+from curation.text.words import stems
+from store import samples, sources
+from store.records import Assessment, Instruction
+
+SEEDS = 5
+CLEAN = ("taskbench-ultratool", "metatool", "gorilla", "craft", "toollens")
+CLEAN_SAMPLE = 1000
+SETTINGS = Settings()
+
+Assessed = Sequence[tuple[Labelled, Assessment]]
+
+
+def kept_by(method: str, item: Labelled, assessment: Assessment) -> list[bool]:
+    text, catalog, pairs = item.reading.instruction.instruction, item.scorer.documents.catalog, assessment.pairs
+    if method == "no shared content word":
+        return [bool(pair.shared_words) for pair in pairs]
+    if method == "no shared stem":
+        return [not set(stems(text)).isdisjoint(stems(searchable_text(catalog[pair.tool_id]))) for pair in pairs]
+    gold_filter = FILTERS[method.strip("`")]
+    kept = [pair.tool_id for pair in pairs if gold_filter.rule(pair, SETTINGS.filter.threshold).kept]
+    if kept and gold_filter.DECOMPOSITION_DROPS:
+        plan = asyncio.run(LocalTeacher(catalog, SETTINGS.encoder).decompose(text, kept, pairs, True))
+        kept = [step.tool for step in plan.substeps]
+    return [pair.tool_id in kept for pair in pairs]
+
+
+def figures(method: str, assessed: Assessed) -> fitting.Figures:
+    return fitting.measure(
+        np.array([pair.score for _, assessment in assessed for pair in assessment.pairs]),
+        np.array([kept for item, assessment in assessed for kept in kept_by(method, item, assessment)]),
+        np.array([label == "needed" for item, _ in assessed for label in item.labels]),
+        np.repeat(np.arange(len(assessed)), [len(item.labels) for item, _ in assessed]),
+    )
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def labelled_table() -> None:
+    runs = [held_out(seed) for seed in range(SEEDS)]
+    print_row("Filter", *fitting.TITLES[:5])
+    print("|---|--:|--:|--:|--:|--:|")
+    for method in ("`none`", "no shared content word", "no shared stem", "`rescue`", "`strict`"):
+        print_row(method, *figures(method, runs[0]).texts()[:4], "")
+    for title, datasets in {"`scored`": PATHS, **{f"`scored`, {name} only": [name] for name in PATHS}}.items():
+        found = [figures("scored", [row for row in run if row[0].dataset in datasets]) for run in runs]
+        print_row(title, *fitting.Figures(*np.mean(found, axis=0)).texts()[:5])
+    draws = (random.Random(seed).choices(runs[seed % SEEDS], k=len(runs[0])) for seed in range(500))
+    low, high = np.quantile([figures("scored", drawn).f1 for drawn in draws], [0.025, 0.975])
+    print(f"\nF1 of `scored`, 95% bootstrap interval over instructions: {low:.2f} to {high:.2f}.")
+    dropped = [
+        (label, pair.doubt)
+        for run in runs
+        for item, assessment in run
+        for label, pair in zip(item.labels, assessment.pairs, strict=True)
+        if not scored.rule(pair, SETTINGS.filter.threshold).kept
+    ]
+    for kind in ("not_asked", "redundant"):
+        named = np.mean([doubt == kind for label, doubt in dropped if label == kind])
+        print(f"Dropped tools labelled {kind} that the reason calls so: {named:.0%}.")
+
+
+def clean_table() -> None:
+    print("\n| Data set | Pairs sampled | Dropped | A planted random tool is dropped |\n|---|--:|--:|--:|")
+    for path in CLEAN:
+        with imported(path) as project:
+            catalog = Catalog(sources.tools(project))
+            assessor = Assessor(project, catalog, SETTINGS, silent)
+            instructions = sources.instructions(project, samples.instruction_ids(project, CLEAN_SAMPLE))
+        own = [pair for found in assessor.assess(instructions) for pair in found.pairs]
+        planted = [found.pairs[-1] for found in assessor.assess([with_noise(i, catalog) for i in instructions])]
+        shares = (
+            np.mean([not scored.rule(p, SETTINGS.filter.threshold).kept for p in pairs]) for pairs in (own, planted)
+        )
+        print_row(path, f"{len(own):,}", *(f"{share:.1%}" for share in shares))
+
+
+def with_noise(instruction: Instruction, catalog: Catalog) -> Instruction:
+    noise = random.Random(instruction.id).choice([tool.id for tool in catalog if tool.id not in instruction.gold])
+    return instruction.model_copy(update={"gold": [*instruction.gold, noise]})
+
+
+if __name__ == "__main__":
+    labelled_table()
+    clean_table()
