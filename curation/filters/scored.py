@@ -1,11 +1,12 @@
 """Keeps a pair whose probability of being needed reaches the threshold."""
 
 from curation.filters.base import Ruling
-from curation.scoring.recipe import LIKELY
 from store.records import LOCAL, Evidence
 
 # The score already judges the gold set as a whole.
 DECOMPOSITION_DROPS = False
+# The default threshold. Evidence is worded, and requests are shared out, for this one.
+LIKELY = 0.55
 # Scores this near the threshold are worth an LLM's opinion.
 UNCERTAIN = 0.3
 # The least score of a tool that the machine cannot judge.

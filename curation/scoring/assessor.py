@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from curation.catalog import Catalog
-from curation.filters.scored import IGNORANCE
+from curation.filters.scored import IGNORANCE, LIKELY
 from curation.progress import Progress
 from curation.scoring import explanations
 from curation.scoring.alignment import Match, align
 from curation.scoring.model import Model
 from curation.scoring.reading import Reading
-from curation.scoring.recipe import LIKELY, SHIPPED_MODEL, model_path
+from curation.scoring.recipe import SHIPPED_MODEL, model_path
 from curation.scoring.scorer import Scorer, Scores
 from curation.scoring.space import Space
 from curation.settings import Settings

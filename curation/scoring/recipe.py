@@ -2,17 +2,15 @@
 
 from pathlib import Path
 
-from curation.settings import FilterSettings, Settings
+from curation.settings import Settings
 from store import samples, sources
 from store.project import Project
 from store.records import Instruction, digest
 
 # Raise it when a change to the code changes assessments.
-VERSION = 5
+VERSION = 6
 SHIPPED_MODEL = Path(__file__).with_name("model.json")
 REFITTED_MODEL = "goldsift-filter.json"
-# Evidence is worded, and requests are shared out, for the default threshold.
-LIKELY = FilterSettings().threshold
 FEW_TRAINING, STAND_INS = 30, 300
 
 
@@ -33,4 +31,4 @@ def assessment_recipe(project: Project, settings: Settings) -> str:
     model = model_path(project).read_text(encoding="utf-8", errors="replace")
     data = sources.catalog_digest(project), sources.training_digest(project)
     others = [(instruction.instruction, instruction.gold, instruction.unknown) for instruction in stand_ins(project)]
-    return digest(VERSION, model, LIKELY, settings.encoder, *data, others)
+    return digest(VERSION, model, settings.encoder, *data, others)
