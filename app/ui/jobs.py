@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from app.ui import display
 from curation.progress import Progress
 from store.errors import GoldsiftError
 
+SHOWN_SECONDS = 120
 # Reports its progress, and returns what to tell the user.
 Work = Callable[[Progress], str]
 
@@ -23,6 +25,7 @@ class Job:
     stopping: bool = False
     # A message and its tone, once it has ended.
     outcome: tuple[str, str] | None = None
+    shown_at: float | None = None
 
     def report(self, stage: str, done: int, total: int, note: str = "") -> None:
         if self.stopping:
@@ -64,7 +67,9 @@ def status(page: str) -> None:
         if _latest and _latest.outcome is None:
             _watch(_latest)
         elif _latest and _latest.outcome and _latest.page == page:
-            display.notice(*_latest.outcome)
+            _latest.shown_at = _latest.shown_at or time.monotonic()
+            if time.monotonic() - _latest.shown_at < SHOWN_SECONDS:
+                display.notice(*_latest.outcome)
 
 
 @st.fragment(run_every=0.5)

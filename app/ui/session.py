@@ -1,6 +1,5 @@
 """The open project, what is cached about it, and who is looking."""
 
-import getpass
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -71,7 +70,7 @@ def visitor() -> Person | None:
     """Looked up on every run, so that a revoked link stops working at once."""
     if needs_sign_in():
         return access.sign_in(project(), credential())
-    return Person(name=credential() or getpass.getuser(), owner=True)
+    return Person(name=credential() or os.environ.get("USER") or os.environ.get("USERNAME") or "owner", owner=True)
 
 
 def person() -> Person:

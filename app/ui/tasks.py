@@ -12,7 +12,7 @@ from curation.importing.importer import import_paths
 from curation.pipeline import Curator
 from curation.progress import Progress
 from curation.settings import Settings
-from store import listings
+from store import sources
 from store.project import Project
 
 
@@ -29,16 +29,29 @@ def add_files(folder: Path, files: Mapping[str, bytes], options: ImportOptions, 
     settings = Settings.load(folder)
     if settings.teacher.name != "local":
         return "\n".join([*report.lines(), "Press Curate to send them to the teacher."])
-    if not listings.funnel(Project(folder))["instructions"]:
+    if not sources.instruction_ids(Project(folder)):
         return "\n".join([*report.lines(), "Now add instructions."])
     return "\n".join([*report.lines(), curate(Project(folder), settings, progress)])
 
 
 def curate(project: Project, settings: Settings, progress: Progress) -> str:
-    count = Curator(project, settings, progress).curate()
-    pending = listings.funnel(project)["pending"]
-    done = f"Curated {count:,} instructions." if count else "Everything was up to date."
-    return f"{done} {pending:,} are still pending." if pending else done
+    curator = Curator(project, settings, progress)
+    count = curator.curate()
+    spent = curator.usage.lines() if curator.usage.requests else []
+    return "\n".join([f"Curated {count:,} instructions." if count else "Everything was up to date.", *spent])
+
+
+def estimate_cost(project: Project, settings: Settings, progress: Progress) -> str:
+    count, usage = Curator(project, settings, progress).estimate()
+    return "\n".join([f"Nothing was sent. Curating {count:,} instructions would take about:", *usage.lines()])
+
+
+def refit_filter(project: Project, settings: Settings, progress: Progress) -> str:
+    from curation.scoring.refit import refit
+
+    report = refit(project, settings, progress)
+    lines = [report.verdict, *(f"{label}: {before} → {after}" for label, before, after in report.rows())]
+    return "\n".join([*lines, "Press Curate to apply it."] if report.adopted else lines)
 
 
 def write_export(project: Project, settings: Settings, progress: Progress) -> str:

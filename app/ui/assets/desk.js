@@ -71,8 +71,10 @@ class Desk {
     this.parts.progress.textContent = data.progress;
     const { history, upcoming } = this.lists();
     const stays = history.includes(this.at) || upcoming.includes(this.at);
-    if (data.opened.length && !this.opened) this.show((this.opened = data.opened)[0]);
-    else if (!stays || !this.card) this.show(stays ? this.at : upcoming[0]);
+    if (data.opened?.at > (this.recall("opened") ?? 0)) {
+      this.keep("opened", data.opened.at);
+      this.show(data.opened.item);
+    } else if (!stays || !this.card) this.show(stays ? this.at : upcoming[0]);
     this.drawSaving();
     this.drawHits();
     if (this.picking) this.addHit();

@@ -1,5 +1,6 @@
 """The audit: one instruction at a time, by keyboard. `assets/desk.js` is the browser's half."""
 
+import time
 from typing import Any, get_args
 
 import streamlit as st
@@ -66,6 +67,8 @@ def _work(queue: Queue) -> None:
     # Only Fix opens an item on request: a chosen item would bias a blind sample.
     linked = [st.query_params.pop("item")] if queue == "fix" and "item" in st.query_params else []
     opened = [instruction.id for instruction in sources.instructions(project, linked)] if linked else []
+    if opened:
+        st.session_state["opened"] = {"item": opened[0], "at": time.time()}
 
     hand, refused = dealing.exchange(project, order, catalog, annotator, queue, request.outbox, opened)
     at = hand.history.index(request.at) if request.at in hand.history else len(hand.history)
@@ -78,7 +81,7 @@ def _work(queue: Queue) -> None:
         "upcoming": hand.upcoming,
         "history": hand.history,
         "skipped": hand.skipped,
-        "opened": opened,
+        "opened": st.session_state.get("opened") if queue == "fix" else None,
         "cards": {item.instruction.id: cards.card(item, catalog) for item in items},
         "acknowledged": [submission.key for submission in request.outbox],
         "problem": "\n".join(refused),

@@ -9,9 +9,12 @@ import streamlit as st
 from app.commands.ui import DEMO_FOLDER
 from app.demo import is_demo
 from app.ui import display, jobs, session, tasks
+from app.ui.errors import reported
+from app.ui.navigation import page
 from curation.filters import FILTERS
 from curation.importing.batch import ImportOptions
 from curation.readers.files import SUFFIXES
+from curation.teacher_settings import KEY_VARIABLE
 from store.errors import GoldsiftError
 from store.project import Project
 from store.records import SPLIT_RANKS
@@ -21,16 +24,19 @@ TEACHERS = {"local": "Local: no key, server or GPU", "openai": "An OpenAI-compat
 
 def show() -> None:
     exists = Project.exists(session.folder())
+    if exists and st.session_state.pop("awaits sample", False):
+        st.switch_page(page("overview"))
     if exists:
         display.heading("Data", "Add tools and instructions, and run the curation.")
     else:
         display.heading("Welcome to goldsift", "There is no project here yet. Bring your data, or try the sample.")
     jobs.status("data")
     left, right = st.columns([3, 2], gap="medium")
-    with left, st.container(border=True):
+    with left, st.container(border=True), reported():
         _upload()
-    with right, st.container(border=True):
-        _curate() if exists else _sample()
+    for section in (_curate, _refit) if exists else (_sample,):
+        with right, st.container(border=True), reported():
+            section()
 
 
 def _upload() -> None:
@@ -69,7 +75,8 @@ def _sample() -> None:
         "The first run downloads a small sentence encoder."
     )
     if st.button("Open the sample", disabled=jobs.busy()):
-        jobs.start("overview", "Building the sample", partial(tasks.open_sample, session.folder() / DEMO_FOLDER))
+        st.session_state["awaits sample"] = True
+        jobs.start("data", "Building the sample", partial(tasks.open_sample, session.folder() / DEMO_FOLDER))
 
 
 def _curate() -> None:
@@ -84,6 +91,16 @@ def _curate() -> None:
     if changes["teacher.name"] == "openai":
         changes["teacher.base_url"] = st.text_input("Endpoint", settings.teacher.base_url)
         changes["teacher.model"] = st.text_input("Model", settings.teacher.model)
-        st.caption("The key comes from the server's environment, and is never stored. Calls may cost money.")
-    if st.button("Curate", disabled=jobs.busy()):
+        st.caption(f"The key comes from the server's `{KEY_VARIABLE}`, and is never stored. Calls may cost money.")
+    buttons = st.container(horizontal=True)
+    if buttons.button("Curate", disabled=jobs.busy()):
         jobs.start("data", "Curating", partial(tasks.curate, session.project(), settings.changed(changes)))
+    if changes["teacher.name"] == "openai" and buttons.button("Estimate the cost", disabled=jobs.busy()):
+        jobs.start("data", "Estimating", partial(tasks.estimate_cost, session.project(), settings.changed(changes)))
+
+
+def _refit() -> None:
+    st.subheader("Learn from the audit", anchor=False)
+    st.caption("Refits the `scored` filter on people's labels, and adopts the result only if it does better.")
+    if st.button("Refit the filter", disabled=jobs.busy()):
+        jobs.start("data", "Refitting", partial(tasks.refit_filter, session.project(), session.settings()))

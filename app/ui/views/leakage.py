@@ -87,11 +87,9 @@ def _passages(trajectory: Trajectory, diff: bool) -> None:
         if not substep.dropped:
             shown.append(passages.shown(Passage(trajectory=trajectory, field="substep", index=index), catalog))
             shown.append(passages.shown(Passage(trajectory=trajectory, field="select", index=index), catalog))
-    panel.draw("passages", "leakage.passages", shown=shown, catalog=catalog, may_ask=_may_ask())
-
-
-def _may_ask() -> bool:
-    return session.person().owner and session.settings().teacher.name != "local"
+    # Only an owner may call the teacher.
+    teacher = session.settings().teacher.name if session.person().owner else None
+    panel.draw("passages", "leakage.passages", shown=shown, catalog=catalog, teacher=teacher)
 
 
 def _act(item: str, click: dict[str, Any]) -> None:
@@ -106,10 +104,10 @@ def _act(item: str, click: dict[str, Any]) -> None:
     project, annotator = session.project(), session.person().name
     if click["do"] == "edit":
         _edit(passage)
-    elif click["do"] == "again" and _may_ask():
+    elif click["do"] == "again" and session.person().owner:
         actions.ask_again(project, annotator, passage)
         revising.curate_one(item)
-    elif click["do"] == "opinion" and _may_ask():
+    elif click["do"] == "opinion" and session.person().owner:
         _second_opinion(passage)
     elif click["do"] in ("name", "doc", "meta", "cleared"):
         actions.rule_span(project, annotator, passage, int(click["start"]), int(click["end"]), click["do"])
