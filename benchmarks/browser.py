@@ -3,7 +3,6 @@
 import shutil
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,7 +11,8 @@ from typing import Any
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
-GOLDSIFT = [sys.executable, "-P", "-c", "from app.cli import main; main()"]
+from benchmarks.data import GOLDSIFT
+
 SCREEN: Any = {"width": 1366, "height": 768}
 START_SECONDS = 120
 

@@ -8,24 +8,28 @@ new ids until there are 213,610 instructions. It works on copies.
 
 import argparse
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
+import numpy as np
 from playwright.sync_api import Browser, Page
 
 from app.ui.launch import OPTIONS
 from app.ui.navigation import VIEWS
-from benchmarks.browser import GOLDSIFT, chromium, free_port, new_page, serving, workbench
-from benchmarks.data import DATA
+from benchmarks.browser import chromium, free_port, new_page, serving, workbench
+from benchmarks.data import DATA, GOLDSIFT
 from store import sources
 from store.project import Project
 
 LARGE = 213_610
-PRESSES = 30
-PAUSE_MS = 450
+PRESSES = 50
+# Three of them outlast the time in which the desk takes an item to be unseen.
+PAUSE_MS = (140, 190)
 ONE_BUTTON = """
 import streamlit as st
 st.session_state["presses"] = st.session_state.get("presses", 0) + st.button("Next", shortcut="Enter")
@@ -72,45 +76,51 @@ def replicate(project: Project, size: int) -> None:
                 )
 
 
-def time_presses(page: Page, selector: str) -> tuple[float, float]:
-    """The medians until painted and until saved, in milliseconds."""
-    page.wait_for_selector(selector)
-    times = []
-    for _ in range(PRESSES):
-        page.wait_for_timeout(PAUSE_MS)
-        page.evaluate(TIME_PRESS, selector)
-        page.keyboard.press("Enter")
-        times.append(page.evaluate("window.timed"))
-    painted, saved = zip(*times, strict=True)
-    return statistics.median(painted), statistics.median(saved)
+def time_presses(watched: Sequence[tuple[Page, str]]) -> list[list[float]]:
+    """For each page and the element that changes on it, the median milliseconds until painted and until saved.
+    The pages take turns, so that they meet the same conditions, and pauses vary, so that presses fall anywhere
+    between two frames."""
+    times, pauses = [], np.random.default_rng(0).uniform(*PAUSE_MS, size=(PRESSES, len(watched)))
+    for round_of_pauses in pauses:
+        times.append([])
+        for (page, selector), pause in zip(watched, round_of_pauses, strict=True):
+            page.wait_for_selector(selector)
+            page.evaluate(TIME_PRESS, selector)
+            time.sleep(pause / 1000)
+            page.keyboard.press("Enter")
+            times[-1].append(page.evaluate("window.timed"))
+    return np.median(times, axis=0).tolist()
 
 
-def time_one_button(browser: Browser, script: Path) -> float:
+def one_button(script: Path) -> AbstractContextManager[str]:
     script.write_text(ONE_BUTTON)
     port = free_port()
     # The workbench's own server options, so that only the page differs.
     options = OPTIONS | {"server.address": "127.0.0.1", "server.port": port, "server.headless": True}
     flags = [f"--{name}={value}" for name, value in options.items() if not name.startswith("theme")]
-    with serving([sys.executable, "-m", "streamlit", "run", str(script), *flags], port) as address:
-        page = new_page(browser)
-        page.goto(address)
-        painted, _ = time_presses(page, "[data-testid=stText]")
-        page.close()
-        return painted
+    return serving([sys.executable, "-m", "streamlit", "run", str(script), *flags], port)
 
 
-def time_workbench(browser: Browser, folder: Path) -> tuple[tuple[float, float], dict[str, float], dict[str, float]]:
-    """Key presses in the Fix queue; each page on its first visit; each page again after new decisions."""
-    with workbench(folder) as address:
-        page = new_page(browser)
-        page.goto(f"{address}/data")
-        page.get_by_role("button", name="Curate", exact=True).wait_for()
-        first = {title: page.evaluate(TIME_PAGE, title) for title in PAGES}
-        page.evaluate(TIME_PAGE, "Audit")
-        presses = time_presses(page, "[data-part=head] .gs-row")
-        again = {title: page.evaluate(TIME_PAGE, title) for title in PAGES}
-        page.close()
-        return presses, first, again
+def time_pages(page: Page) -> list[float]:
+    return [page.evaluate(TIME_PAGE, title) / 1000 for title in PAGES]
+
+
+def measure(browser: Browser, folders: Sequence[Path], script: Path) -> tuple[list[list[float]], list[list[float]]]:
+    """Key presses on the one-button page and in each Fix queue; then each project's pages, before and after."""
+    with ExitStack() as stack:
+        baseline, pages, first = new_page(browser), [], []
+        baseline.goto(stack.enter_context(one_button(script)))
+        for folder in folders:
+            pages.append(page := new_page(browser))
+            page.goto(stack.enter_context(workbench(folder)) + "/data")
+            page.get_by_role("button", name="Curate", exact=True).wait_for()
+            first.append(time_pages(page))
+            page.evaluate(TIME_PAGE, "Audit")
+        watched = [(baseline, "[data-testid=stText]"), *((page, "[data-part=head] .gs-row") for page in pages)]
+        presses = time_presses(watched)
+        return presses, [
+            times for page, before in zip(pages, first, strict=True) for times in (before, time_pages(page))
+        ]
 
 
 def main() -> None:
@@ -128,18 +138,16 @@ def main() -> None:
         if not given.large:
             replicate(Project(large), LARGE)
         sizes = [f"{len(sources.instruction_ids(Project(folder))):,}" for folder in (small, large)]
-        baseline = time_one_button(browser, Path(temporary, "one_button.py"))
-        results = [time_workbench(browser, folder) for folder in (small, large)]
+        ((baseline, _), *presses), visits = measure(browser, [small, large], Path(temporary, "one_button.py"))
 
-    print(f"| Key press, median of {PRESSES} | Next item painted | Against one button | Saved |\n|---|---|---|---|")
+    print(f"| Key press, median of {PRESSES} | Painted | Against one button | Saved |\n|---|---|---|---|")
     print(f"| One-button Streamlit page | {baseline:.0f} ms | 1.00× | |")
-    for size, ((painted, saved), _, _) in zip(sizes, results, strict=True):
+    for size, (painted, saved) in zip(sizes, presses, strict=True):
         print(f"| Audit, {size} instructions | {painted:.0f} ms | {painted / baseline:.2f}× | {saved:.0f} ms |")
     columns = [f"{size}: {visit}" for size in sizes for visit in ("first visit", "after new decisions")]
     print(f"\n| Seconds to open | {' | '.join(columns)} |\n|---|---|---|---|---|")
-    for title in PAGES:
-        times = [f"{visits[title] / 1000:.2f}" for _, *both in results for visits in both]
-        print(f"| {title} | {' | '.join(times)} |")
+    for title, *times in zip(PAGES, *visits, strict=True):
+        print(f"| {title} | {' | '.join(f'{seconds:.2f}' for seconds in times)} |")
 
 
 if __name__ == "__main__":

@@ -105,6 +105,13 @@ def leak_rates(project: Project) -> dict[str, dict[str, int]]:
     return rates
 
 
+def score_counts(project: Project, bins: int) -> list[int]:
+    """A histogram of the machine's scores, from 0 to 1."""
+    query = "SELECT least(floor(score * $1), $1 - 1)::INTEGER, count(*) FROM verdicts WHERE live GROUP BY ALL"
+    counts = dict(project.frame(query, [bins]).iter_rows())
+    return [counts.get(at, 0) for at in range(bins)]
+
+
 def tool_drops(project: Project) -> pl.DataFrame:
     return project.frame(
         """SELECT tool_id, count(*) AS listed, count(*) FILTER (NOT kept) AS dropped FROM pairs

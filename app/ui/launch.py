@@ -19,7 +19,7 @@ DEFAULT_PORT = 8501
 OPTIONS: dict[str, Any] = {
     "browser.gatherUsageStats": False,
     "client.showErrorDetails": "none",
-    "client.showErrorLinks": False,
+    "client.showErrorLinks": "false",
     "client.toolbarMode": "viewer",
     "global.developmentMode": False,
     # Streamlit's own greeting asks a web service for this machine's address.
@@ -63,6 +63,8 @@ def serve(folder: Path, host: str, port: int | None, sign_in: bool, open_browser
 
     from streamlit.web import bootstrap
 
+    from curation.text.words import stems
+
     options = OPTIONS | {
         "server.address": host,
         "server.port": port,
@@ -71,6 +73,8 @@ def serve(folder: Path, host: str, port: int | None, sign_in: bool, open_browser
         "server.allowedHosts": ["*"] if sign_in else LOOPBACK,
     }
     bootstrap.load_config_options(options)
+    # Loads the language libraries now, so that the first audit item does not wait for them.
+    stems("ready")
     address = f"[{host}]" if ":" in host else host
     click.echo(f"The workbench is at http://{address}:{port}. Stop it with Ctrl+C.", err=True)
     bootstrap.run(str(SCRIPT), False, [], options)

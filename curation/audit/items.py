@@ -28,6 +28,8 @@ def tool_of(catalog: Catalog, gold: str) -> Tool:
 
 
 def load_items(project: Project, ids: Sequence[str], annotator: str, queue: Queue) -> list[Item]:
+    if not ids:
+        return []
     with project.read():
         found, decisions = cases.load(project, ids), judgements.standing(project, ids)
         verdicts = judgements.machine_verdicts(project, ids)

@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from benchmarks.data import GOLDSIFT
 from curation.audit import actions, dealing
 from curation.audit.items import load_items
 from curation.audit.order import queue_order
@@ -15,7 +16,7 @@ from curation.pipeline import Curator
 from curation.settings import Settings
 from store import judgements, listings, queues, versions
 from store.project import Project
-from tests.support import GOLDSIFT, INSTRUCTIONS, TOOLS, write_data
+from tests.support import INSTRUCTIONS, TOOLS, write_data
 
 CATALOG = {tool["id"] for tool in TOOLS}
 KILLS = int(os.environ.get("GOLDSIFT_KILLS", 2))

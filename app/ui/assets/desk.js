@@ -6,6 +6,7 @@ const UNSEEN_MS = 400;
 const RESEND_MS = 3000;
 // Keeps the server's claims on the dealt items alive.
 const HEARTBEAT_MS = 240000;
+const CARDS_NAMED = 50;
 const LABELS = { 1: "needed", 2: "not_asked", 3: "redundant" };
 // prettier-ignore
 const KEYS = {
@@ -54,7 +55,9 @@ class Desk {
     // After the paint, since talking to the server makes Streamlit redraw.
     clearTimeout(this.sending);
     this.sending = setTimeout(() => {
-      this.post("request", { outbox: this.outbox, at: this.at, query: this.parts.search.value, sent: Date.now() });
+      const { outbox, at } = this;
+      const held = [...this.cards.keys()].slice(-CARDS_NAMED);
+      this.post("request", { outbox, held, at, query: this.parts.search.value, sent: Date.now() });
     }, 30);
   }
 
@@ -64,7 +67,8 @@ class Desk {
     for (const key of data.acknowledged) this.forget(`out:${key}`);
     this.outbox = this.outbox.filter(({ key }) => !data.acknowledged.includes(key));
     for (const [item, card] of Object.entries(data.cards)) {
-      if (!this.cards.has(item) || !this.outbox.some((sent) => sent.item === item)) this.cards.set(item, card);
+      // The server's card is out of date while work on it is still in the outbox.
+      if (!this.outbox.some((sent) => sent.item === item)) this.cards.set(item, card);
     }
     if (data.problem) Object.assign(this.parts.problem, { hidden: false, textContent: data.problem });
     this.parts.bar.style.width = `${100 * data.share}%`;
@@ -217,7 +221,7 @@ class Desk {
     }
     const marks = Object.fromEntries(this.rows.map(({ id }) => [id, this.work.marks[id]]));
     this.submit({ action, item: this.at, marks: action === "save" ? marks : {}, note: this.work.note });
-    this.card.work = this.work;
+    this.cards.get(this.at).work = this.work;
     if (action === "save") this.forget(this.draftName);
     this.go(this.lists().upcoming[0]);
   }

@@ -32,9 +32,10 @@ _desk = st.components.v2.component(
 
 
 class Request(Record):
-    """What the desk sends: its unacknowledged work, the item on screen, and a catalog search."""
+    """What the desk sends: its unacknowledged work, the cards it holds, the item on screen, and a search."""
 
     outbox: list[actions.Submission] = Field(default_factory=list)
+    held: list[str] = Field(default_factory=list)
     at: str | None = None
     query: str = ""
 
@@ -73,7 +74,7 @@ def _work(queue: Queue) -> None:
     hand, refused = dealing.exchange(project, order, catalog, annotator, queue, request.outbox, opened)
     at = hand.history.index(request.at) if request.at in hand.history else len(hand.history)
     near = hand.history[max(at - 3, 0) : at + 3] + hand.history[-1:]
-    items = load_items(project, hand.upcoming + near, annotator, queue)
+    items = load_items(project, [item for item in hand.upcoming + near if item not in request.held], annotator, queue)
     hits = session.cached(_search, on=("tools",)).find(request.query) if request.query else []
     data: dict[str, Any] = {
         "scope": scope,

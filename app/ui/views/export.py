@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from app.ui import display, jobs, session, tasks
-from curation.audit.preview import BYTES_PER_TOKEN, Preview, differences, preview, zipped
+from curation.audit.preview import BYTES_PER_TOKEN, SAMPLE, Preview, differences, preview, zipped
 from curation.export.folder import MANIFEST, ROW_FILES, ExportFolder
 from curation.export.formats import FORMATS
 from curation.export.rows import HELD
@@ -44,10 +44,13 @@ def show() -> None:
     if wanted:
         jobs.start("export", "Exporting", partial(tasks.write_export, session.project(), settings))
     jobs.status("export")
-    coming = session.cached(_preview, settings.export)
+    total = sum(judgements.split_sizes(session.project()).values())
+    # Single decisions would not show in an estimate.
+    sources = ("tools", "instructions", "trajectories") + ("decisions",) * (total <= SAMPLE)
+    coming = session.cached(_preview, settings.export, on=sources)
     left, right = st.columns(2, gap="medium")
     with left:
-        _contents(coming, last)
+        _contents(coming, last, total)
     with right:
         _changes(last, settings)
         _lengths(coming)
@@ -72,8 +75,7 @@ def _preview(project: Project, settings: ExportSettings) -> Preview:
     return preview(project, session.catalog(), settings)
 
 
-def _contents(coming: Preview, last: ExportFolder | None) -> None:
-    total = sum(judgements.split_sizes(session.project()).values())
+def _contents(coming: Preview, last: ExportFolder | None, total: int) -> None:
     scale = total / max(coming.sampled, 1)
 
     def row(title: str, name: str, sampled: int, written: int) -> dict[str, object]:

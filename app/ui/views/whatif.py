@@ -10,9 +10,10 @@ from curation.audit import whatif
 from curation.filters import FILTERS
 from curation.retrieval import RETRIEVERS
 from curation.settings import FilterSettings, Settings
-from store import samples
+from store import browse, samples
 from store.project import Project
 
+BINS = 50
 FLIPS_SHOWN = 100
 STEPS = {
     "dropped_content_word": "Dropped by content word",
@@ -29,16 +30,17 @@ def show() -> None:
     display.heading("What-if", "See what other settings would change. Nothing is saved until you apply them.")
     jobs.status("whatif")
     now = session.settings()
-    pairs = session.cached(samples.evidence, whatif.SAMPLE)
-    if pairs.is_empty():
+    bins = session.cached(browse.score_counts, BINS, on=("instructions", "trajectories"))
+    if not any(bins):
         display.empty("Nothing is curated yet", "Curate the project on the Data page.")
         return
     tried = _controls(now)
     if tried == now:
-        display.render("whatif.scores", bins=_histogram(pairs), threshold=now.filter.threshold)
+        display.render("whatif.scores", bins=bins, threshold=now.filter.threshold)
         st.caption("Move a control to see the funnel, the gold among the candidates and the pairs that flip.")
         return
     with st.spinner("Searching for every substep…"):
+        pairs = session.cached(samples.evidence, whatif.SAMPLE)
         refiltered = pairs if tried.filter == now.filter else session.cached(_refiltered, tried.filter)
         before = whatif.outcome(pairs, session.cached(_ranking, now.retriever.name, now.encoder), now.retriever)
         after = whatif.outcome(refiltered, session.cached(_ranking, tried.retriever.name, now.encoder), tried.retriever)
@@ -95,11 +97,6 @@ def _flips(flips: pl.DataFrame) -> None:
     catalog = session.catalog()
     with st.container(height=420, border=False):
         display.render("whatif.flips", flips=flips.head(FLIPS_SHOWN).to_dicts(), catalog=catalog)
-
-
-def _histogram(pairs: pl.DataFrame, bins: int = 50) -> list[int]:
-    counts = dict((pairs["score"] * bins).cast(pl.Int32).clip(0, bins - 1).value_counts().iter_rows())
-    return [counts.get(at, 0) for at in range(bins)]
 
 
 def _refiltered(project: Project, settings: FilterSettings) -> pl.DataFrame:
