@@ -66,14 +66,22 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=1000, help="instructions in the comparison")
     parser.add_argument("--filter", default="rescue", help="the filter that goes with the paper's recipe")
     parser.add_argument("--skip-whole", action="store_true", help="leave out the run on all of G3")
+    parser.add_argument("--scored", action="store_true", help="score the gold beforehand, as any earlier curate does")
     given = parser.parse_args()
+
+    def project(folder: Path, size: int | None = None) -> Path:
+        g3_project(folder, size)
+        if given.scored:
+            goldsift("curate", "--project", folder)
+        return folder
+
     print("| Run | Requests | Seconds | Share of 128 a second | The same, from the first request |")
     print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         if not given.skip_whole:
-            time_goldsift("goldsift, defaults, all of G3", g3_project(Path(scratch) / "whole"))
+            time_goldsift("goldsift, defaults, all of G3", project(Path(scratch) / "whole"))
         if given.rival:
-            part, size = g3_project(Path(scratch) / "part", given.size), f"{given.size:,} instructions"
+            part, size = project(Path(scratch) / "part", given.size), f"{given.size:,} instructions"
             lean, _ = time_goldsift(f"goldsift, defaults, {size}", part)
             recipe = f"the paper's recipe with `{given.filter}`, {size}"
             paper, recorded = time_goldsift(f"goldsift, {recipe}", part, *PAPER, "--filter", given.filter)

@@ -17,7 +17,7 @@ from curation.leakage import detector
 from curation.progress import Progress, silent
 from curation.scoring.recipe import assessment_recipe
 from curation.settings import Settings
-from curation.teachers.base import Stopped
+from curation.teachers.base import Lesson, Stopped
 from curation.teachers.llm import templates
 from store import backlog, cases, replies, sources
 from store.errors import GoldsiftError
@@ -26,10 +26,12 @@ from store.records import Case, digest
 from store.replies import Usage
 
 if TYPE_CHECKING:
+    from curation.checks import Checks
     from curation.retrieval.base import Retriever
     from curation.scoring.assessor import Assessor
     from curation.teachers.llm.memory import Memory
-    from curation.teachers.local import LocalTeacher
+
+    Lessons = Callable[[list[Checks]], Sequence[Lesson]]
 
 # Raise it when a change to the code changes trajectories.
 VERSION = 2
@@ -193,40 +195,37 @@ class Curator:
     def _job_maker(self, memory: "Memory | None") -> Callable[[list[Case]], list[Job]]:
         from curation.checks import Checks
         from curation.stages import Stages
-        from curation.teachers.llm.lesson import LlmLesson
-        from curation.teachers.llm.questions import Questions
-        from curation.teachers.local_lesson import LocalLesson
 
         stages, leak_detector = partial(Stages, self.settings, self.retriever), self.detector
-        if not memory:
-            local = self._local_teacher
-            return lambda loaded: [
-                stages(case, LocalLesson(local, case.instruction.instruction), Checks(leak_detector, case)).run
-                for case in loaded
-            ]
-        questions = Questions(self.catalog, templates.Templates(self.prompts), self.settings.teacher)
+        lessons = self._llm_lessons(memory) if memory else self._local_lessons
 
         def jobs(loaded: list[Case]) -> list[Job]:
             checks = [Checks(leak_detector, case) for case in loaded]
-            topics = memory.recall([check.instruction for check in checks])
-            return [
-                stages(check.case, LlmLesson(self.settings, questions, memory, topic, check), check).run
-                for check, topic in zip(checks, topics, strict=True)
-            ]
+            return [stages(lesson, check).run for lesson, check in zip(lessons(checks), checks, strict=True)]
 
         return jobs
+
+    def _llm_lessons(self, memory: "Memory") -> "Lessons":
+        from curation.teachers.llm.lesson import LlmLesson
+        from curation.teachers.llm.questions import Questions
+
+        questions = Questions(self.catalog, templates.Templates(self.prompts), self.settings.teacher)
+        lesson = partial(LlmLesson, self.settings, questions, memory)
+        return lambda checks: list(map(lesson, memory.recall([check.instruction for check in checks]), checks))
+
+    @cached_property
+    def _local_lessons(self) -> "Lessons":
+        from curation.teachers.local import LocalTeacher
+        from curation.teachers.local_lesson import LocalLesson
+
+        teacher = LocalTeacher(self.catalog, self.settings.encoder)
+        return lambda checks: [LocalLesson(teacher, check.instruction) for check in checks]
 
     @cached_property
     def _assessor(self) -> "Assessor":
         from curation.scoring.assessor import Assessor
 
         return Assessor(self.project, self.catalog, self.settings, self.progress)
-
-    @cached_property
-    def _local_teacher(self) -> "LocalTeacher":
-        from curation.teachers.local import LocalTeacher
-
-        return LocalTeacher(self.catalog, self.settings.encoder)
 
     @contextmanager
     def _sole_payer(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from curation.retrieval.base import Retriever
 from curation.settings import Settings
 from curation.student.rewards import plan_reward
 from curation.teachers.base import Lesson, Unanswered, together
-from store.records import IMPORTED, Case, Decision, Plan, Substep, TextField, Trajectory, Verdict, digest
+from store.records import IMPORTED, Decision, Plan, Substep, TextField, Trajectory, Verdict, digest
 
 T = TypeVar("T")
 
@@ -26,12 +26,12 @@ class Stages:
 
     settings: Settings
     retriever: Retriever
-    case: Case
     lesson: Lesson
     checks: Checks
     trouble: Unanswered | None = None
 
     def __post_init__(self) -> None:
+        self.case = self.checks.case
         self.imported = self.case.instruction.plan or Plan()
         self.last = self.case.trajectory or Trajectory(instruction_id="", status="pending", teacher="")
 
