@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from curation.files import write_atomically
 from curation.filters import FILTERS
+from curation.filters.scored import LIKELY
 from curation.teacher_settings import TeacherSettings
 from store.errors import GoldsiftError
 
@@ -24,7 +25,7 @@ class Section(BaseModel):
 class FilterSettings(Section):
     name: str = "scored"
     # `scored` keeps a pair whose probability of being needed is at least this.
-    threshold: float = Field(default=0.5, ge=0, le=1)
+    threshold: float = Field(default=LIKELY, ge=0, le=1)
 
     @field_validator("name")
     @classmethod
