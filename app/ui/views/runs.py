@@ -10,6 +10,7 @@ from app.ui import display, results, session
 from curation.audit.actions import send_to_audit
 from curation.catalog import Catalog
 from curation.export.folder import ExportFolder
+from store import sources
 from store.errors import GoldsiftError
 from training.evaluation.evaluate import PREDICTIONS, load_predictions, load_reports
 from training.evaluation.predictions import Failure, Gold, Prediction
@@ -101,9 +102,12 @@ def _failures(predictions: list[Prediction], name: str, report: dict[str, Any]) 
         ]
     )
     results.show_answer(item, catalog, item.gold)
-    if not Path(report["export"]).is_relative_to(session.folder()):
-        display.notice("This run's export lies outside the project. Make sure that it is this project's data.", "warn")
-    if st.button("The label looks wrong: send it to the audit", key=f"suspect {name} {item.instruction_id}"):
+    # Data sets reuse each other's ids.
+    if [known.instruction for known in sources.instructions(session.project(), [item.instruction_id])] != [
+        item.instruction
+    ]:
+        display.notice("This instruction is not one of this project's, so it cannot be sent to the audit.")
+    elif st.button("The label looks wrong: send it to the audit", key=f"suspect {name} {item.instruction_id}"):
         why = f"The run {name} chose other tools: {', '.join(item.predicted) or 'none'}."
         send_to_audit(session.project(), session.person().name, item.instruction_id, why)
         display.notice("It is now at the front of the Fix queue.", "good")
