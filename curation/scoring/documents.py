@@ -27,7 +27,7 @@ LEAST_CATALOG = 200
 BATCH = 500
 
 _MARKUP = re.compile(r"https?://\S+|<[^>]*>|[*`#]+")
-_FILLER = frozenset({"get", "api", "v1", "v2", "v3", "json", "php", "endpoint"})
+_FILLER = frozenset({"get", "find", "fetch", "show", "api", "v1", "v2", "v3", "json", "php", "endpoint"})
 _TYPES = frozenset({"str", "int", "float", "bool", "none", "type", "list", "length", "empty", "typename"})
 
 # Why the description is of no use, if so.

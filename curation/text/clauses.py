@@ -1,6 +1,8 @@
 """Cuts an instruction into the requests that it makes, each as a phrase of the user's own words."""
 
 import re
+from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from curation.text import phrasing
@@ -45,12 +47,14 @@ def gist(instruction: str) -> str:
 
 def _clauses(instruction: str) -> list[tuple[str, Role]]:
     unquoted = re.sub(r'^"([^"]+)"$', r"\1", instruction.strip())
-    sentences = [_split(sentence) for sentence in phrasing.cut(unquoted, phrasing.SENTENCE_END)]
-    sentences = [kept for sentence in sentences if (kept := [c for c in sentence if _says_something(_phrase(c))])]
+    sentences = [
+        (asked, bool(phrasing.ADDITIVE.match(sentence)))
+        for sentence in phrasing.cut(unquoted, phrasing.SENTENCE_END)
+        if (asked := [clause for clause in _split(sentence) if _says_something(_phrase(clause))])
+    ]
     roles: dict[str, Role] = {}
-    for index, sentence in enumerate(sentences):
-        following = sentences[index + 1][0] if index + 1 < len(sentences) else ""
-        spelled_out = bool(following) and not phrasing.ADDITIVE.match(following) and _role(following) != "context"
+    for (sentence, _), ((following, *_), adds) in pairwise([*sentences, ([""], True)]):
+        spelled_out = not adds and _role(following) != "context"
         # "I need A. I need B." asks for both, unless the first only sets the scene.
         spelled_out &= not phrasing.WISH.match(following) or _role(sentence[0]) == "context"
         for clause in sentence:
@@ -84,6 +88,7 @@ def _role(clause: str) -> Role:
     return "context" if phrasing.STATEMENT.match(clause) and not asks else "request"
 
 
+@lru_cache(maxsize=256)
 def _phrase(clause: str) -> str:
     text = " ".join(clause.split())
     if lead_in := phrasing.LEAD_IN.match(text):

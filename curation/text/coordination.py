@@ -6,7 +6,7 @@ from curation.text.phrasing import DETERMINER, LEADING_VERB, PREPOSITION, TWO_VE
 
 MAX_PARTS = 6
 
-_ADDITION = re.compile(r",? (?:along with|as well as|together with|followed by) ")
+_ADDITION = re.compile(r",? (?:along with|as well as|together with|followed by) | by (?=\w{3,}ing )")
 _EXAMPLES = re.compile(r",? (?:including|such as) |, like |: ")
 _SEPARATOR = re.compile(r",? (?:and|or|&) |(?<![\d°]), (?!\d)|, (?=(?:an?|the|some) )|, (?:und|et|y|e|en) |[、，]")
 _CONJUNCTION = re.compile(r" (?:and|or|&) |, (?:und|et|y|e|en) |[、，]")

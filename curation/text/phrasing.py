@@ -21,7 +21,7 @@ _VERB = _any(
     "verify validate translate analyze analyse extract send add delete remove modify cancel remind notify inform "
     "help assist let determine identify explain summarize summarise compute evaluate locate include write apply "
     "reserve arrange rename register submit perform detect confirm ensure explore discover solve save compare "
-    "see make check show"
+    "see make check show adjust inquire handle"
 )
 # These are nouns too, and count as verbs only before their object.
 _NOUN_OR_VERB = _any(
@@ -39,7 +39,7 @@ _ADDITIVE = _any(
 _ADVERB = r"(?:(?:also|really|just|please|kindly|still|then|now|first|urgently|particularly|specifically) )*"
 _WISH = (
     rf"(?:(?:(?:my \w+ and )?i|we|they|he|she)(?:['’]d|['’]ll| would| will)? {_ADVERB}"
-    r"(?:need|want|like|love|require|wish|appreciate)s?(?: it if you could)?"
+    r"(?:need|want|require|wish|(?:(?<=d )|(?<=also )|(?<=really ))(?:like|love|appreciate))s?(?: it if you could)?"
     rf"|(?:i|we)(?:['’]m|['’]re| am| are) {_ADVERB}(?:(?:looking|searching) (?:for|to)|interested in|in need of"
     r"|curious(?: about)?|wondering|trying to|hoping to))"
 )
@@ -56,8 +56,8 @@ SENTENCE_END = re.compile(
     r"(?:(?<=[.?!])|(?<=[.?!]['\"’”]))\s+(?=[^\sa-z])|(?<=[?!;])\s+|(?<=[。？！；])|\s*\n\s*"
 )
 NEXT_CLAUSE = _pattern(
-    rf"(?:,? (?:and then|and|but|then|so),? |, (?:{_ADDITIVE},? )?)(?={_ADVERB}(?:{_WISH}\b|{_POLITE}\b|{_COMMAND}))"
-    rf"|,? and (?=(?:also|then|finally|would like|need|want)\b)|, and (?={_QUESTION})"
+    rf"(?:,? (?:and then|and|but|then|so),? (?:specifically, )?|, (?:{_ADDITIVE},? )?)(?={_ADVERB}(?:{_WISH}\b|{_POLITE}\b|{_COMMAND}))"
+    rf"|,? and (?=(?:also|then|finally|would like|need|want)\b)|, and (?={_QUESTION})| and (?=how to )|,? while (?=\w+ing )"
 )
 ADDITIVE = _pattern(rf"{_ADDITIVE}\b|(?:\S+ ){{1,4}}also\b")
 WISH = _pattern(rf"(?:{_ADDITIVE},? )*{_ADVERB}(?:{_WISH}|would like|need|want)\b")
@@ -75,7 +75,7 @@ SIGN_OFF = _pattern(r"(?:,? (?:for (?:me|us)|as well|too|please|thanks?(?: you)?
 # Why the user asks says nothing about what is asked for.
 PURPOSE = _pattern(
     r",? (?:so that|so (?:i|we)|in order to|because|that (?:i|we) (?:can|could)|for (?:my|our) upcoming"
-    r"|(?<!how )(?<!want )(?<!need )(?<!able )(?<!way )(?<!ways )(?<!api )(?<!model )(?<!tool )to "
+    r"|(?<!how )(?<!easy )(?<!ready )(?<!want )(?<!need )(?<!able )(?<!way )(?<!ways )(?<!api )(?<!model )(?<!tool )to "
     + _any(
         "ensure make keep help share add include incorporate entertain plan enhance stay inspire lighten impress "
         "surprise engage showcase display use gather understand avoid optimize improve promote accompany break "

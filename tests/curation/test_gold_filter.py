@@ -1,0 +1,188 @@
+import asyncio
+
+import numpy as np
+import pytest
+
+from curation.catalog import Catalog
+from curation.filters import rescue, scored, strict
+from curation.importing.importer import import_paths
+from curation.progress import silent
+from curation.scoring.allowance import Allowance
+from curation.scoring.assessor import Assessor
+from curation.scoring.contest import contest
+from curation.settings import DEFAULT_ENCODER, Settings
+from curation.teachers.local import LocalTeacher
+from store import sources
+from store.project import Project
+from store.records import Evidence, Instruction, Substep
+from tests.support import INPUTS, TOOLS, write_data
+
+MORE_TOOLS = [
+    {"id": "wx2", "service": "Nimbus", "name": "outlook", "description": "Weather outlook for the coming days."},
+    {"id": "blank", "name": "op_17"},
+    {"id": "named", "service": "Chessy", "name": "chess_openings"},
+    {"id": "spanish", "name": "consulta", "description": "Devuelve los horarios de las mareas para un puerto."},
+    {"id": "chinese", "name": "cx", "description": "查询港口的潮汐时间"},
+]
+WEATHER_AND_TRAINS = "Get the weather forecast for Lyon. Also, find train times from Paris to Lyon."
+
+
+def open_assessor(folder, source):
+    import_paths(folder, [source])
+    project = Project(folder)
+    assessor = Assessor(project, Catalog(sources.tools(project)), Settings(), silent)
+    return assessor, sources.instructions(project, sources.instruction_ids(project))
+
+
+@pytest.fixture(scope="module")
+def assessor(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("filter")
+    return open_assessor(folder / "project", write_data(folder / "data", TOOLS + MORE_TOOLS))[0]
+
+
+def assessed(assessor, text, *gold):
+    return assessor.assess([Instruction(id="new", instruction=text, gold=list(gold))])[0]
+
+
+def pairs(assessor, text, *gold):
+    return {pair.tool_id: pair for pair in assessed(assessor, text, *gold).pairs}
+
+
+def kept(pair, threshold=scored.LIKELY):
+    return scored.rule(pair, threshold).kept
+
+
+def test_a_tool_that_nobody_asked_for_is_dropped(assessor):
+    found = pairs(assessor, WEATHER_AND_TRAINS, "wx", "rail", "cat")
+    assert [kept(pair) for pair in found.values()] == [True, True, False]
+    assert found["rail"].clause == "Train times from Paris to Lyon"
+    assert (found["cat"].doubt, found["cat"].rival) == ("not_asked", "")
+    assert found["cat"].explanation.startswith("Not asked for")
+
+
+def test_a_second_tool_for_one_request_is_redundant(assessor):
+    found = pairs(assessor, WEATHER_AND_TRAINS, "wx", "wx2", "rail")
+    assert [kept(pair) for pair in found.values()] == [True, False, True]
+    assert (found["wx2"].doubt, found["wx2"].rival) == ("redundant", "wx")
+    assert "Redundant with SkyCast / forecast" in scored.rule(found["wx2"], scored.LIKELY).reason
+    assert kept(pairs(assessor, WEATHER_AND_TRAINS, "wx2", "rail")["wx2"])
+
+
+def test_a_request_without_gold_names_the_likeliest_tool(assessor):
+    (missing,) = assessed(assessor, WEATHER_AND_TRAINS, "wx").unserved
+    assert (missing.clause, missing.tool_id) == ("Train times from Paris to Lyon", "rail")
+    assert not assessed(assessor, WEATHER_AND_TRAINS, "wx", "rail").unserved
+    assert not assessed(assessor, "Get the weather forecast for Lyon. Also, write me a sonnet.", "wx").unserved
+
+
+@pytest.mark.parametrize("tool", ["blank", "named", "spanish", "chinese"])
+def test_documentation_that_cannot_be_read_drops_nothing(assessor, tool):
+    found = pairs(assessor, "Get the weather forecast for Brest. Also, when is high tide?", "wx", tool)
+    assert found[tool].undocumented and not found["wx"].undocumented
+    assert kept(found[tool]) and kept(found[tool], threshold=0.95)
+
+
+def test_an_undescribed_tool_goes_only_when_its_name_and_the_other_gold_speak_against_it(assessor):
+    found = pairs(assessor, WEATHER_AND_TRAINS, "wx", "rail", "named", "blank")
+    assert not kept(found["named"]) and found["named"].undocumented
+    assert kept(found["blank"])
+
+
+def test_an_instruction_in_another_language_keeps_its_gold(assessor, tmp_path):
+    assert all(map(kept, pairs(assessor, "Wie wird das Wetter, und wann fährt ein Zug?", "wx", "rail").values()))
+    german, instructions = open_assessor(tmp_path, INPUTS / "spreadsheet")
+    assert [kept(pair) for found in german.assess(instructions) for pair in found.pairs] == [True] * 3
+
+
+def test_unknown_gold_is_not_judged(assessor):
+    instruction = Instruction(id="new", instruction="Find hotels.", gold=["nothing"], unknown=["nothing"])
+    assert assessor.assess([instruction])[0].pairs == []
+
+
+def test_scores_do_not_depend_on_the_batch(assessor):
+    instructions = [
+        Instruction(id=f"n{days}", instruction=f"Find hotels for {days} days and convert euros.", gold=["bed", "fx"])
+        for days in range(70)
+    ]
+    assert assessor.assess(instructions) == [assessor.assess([one])[0] for one in instructions]
+
+
+def test_use_teaches_what_a_tool_is_for_but_nothing_vouches_for_itself(tmp_path):
+    def score(name, others):
+        rows = [{"id": "q", "instruction": "Find hotels in Oslo. Also, when is high tide in Oslo?", "split": "train"}]
+        rows += [{"id": f"o{at}", "instruction": text, "split": split} for at, (text, split) in enumerate(others)]
+        tools = [*TOOLS, {"id": "sea", "name": "marine", "description": "Coastal water data."}]
+        data = write_data(tmp_path / name, tools, [row | {"gold": ["bed", "sea"]} for row in rows])
+        scorer = open_assessor(tmp_path / name / "project", data)[0].scorer
+        (reading,) = scorer.read([Instruction(**rows[0], gold=["bed", "sea"])]).values()
+        return scorer.features(reading)[0]["profile_best"][1]
+
+    texts = [f"Find hotels in {town}. Also, when is high tide there?" for town in ("Hull", "Cork", "Kiel", "Vigo")]
+    alone = score("alone", [])
+    assert score("taught", [(text, "train") for text in texts]) > alone + 0.1
+    assert score("tests", [(text, "test") for text in texts]) == alone
+
+
+def test_only_a_project_whose_best_tools_match_weakly_gets_an_allowance():
+    plain, vague = [np.array([4.5, -3.0])] * 20, [np.array([1.0, 0.0])] * 20
+    assert Allowance(plain, plainness=4.4)(2).tolist() == [0, 0]
+    assert Allowance(vague, plainness=4.4)(2).min() > 3
+    assert Allowance(plain, plainness=4.4)(1) > 0
+
+
+def test_a_tool_gains_only_what_no_rival_supplies():
+    features = contest({"fit": np.array([[0.9, 0.1], [0.8, 0.1], [0.1, 0.6]])})
+    assert features["fit_gain"] == pytest.approx([0.1, 0, 0.5])
+    assert features["fit_margin"] == pytest.approx([0.1, -0.1, 0.3])
+
+
+def substeps(assessor, text, *gold):
+    teacher = LocalTeacher(assessor.scorer.documents.catalog, DEFAULT_ENCODER)
+    plan = asyncio.run(teacher.decompose(text, gold, assessed(assessor, text, *gold).pairs, False))
+    return [(step.tool, step.text) for step in plan.substeps]
+
+
+def test_each_tool_of_a_list_gets_a_substep_of_its_own_in_order(assessor):
+    text = "I'm off to Delhi. Can you give me the air quality, hotels and train times for the city?"
+    assert substeps(assessor, text, "rail", "air", "bed") == [
+        ("air", "Air quality for the city"),
+        ("bed", "Hotels for the city"),
+        ("rail", "Train times for the city"),
+    ]
+
+
+def test_a_lone_tool_gets_the_whole_instruction(assessor):
+    assert substeps(assessor, "I love cats. Tell me something new.", "cat") == [("cat", "I love cats; Something new")]
+
+
+def test_select_reasoning_cites_the_shared_words(assessor):
+    teacher = LocalTeacher(assessor.scorer.documents.catalog, DEFAULT_ENCODER)
+    (text,) = asyncio.run(teacher.explain("", [Substep(text="Hotels in Oslo", tool="bed", author="local")]))
+    assert text == "The substep is about: hotels. PillowFinder / search_hotels covers that."
+
+
+def evidence(**changes):
+    fields = {"shared_words": [], "paraphrase": True, "answer": "", "clause": "", "own_clause": True, "score": 0.9}
+    return Evidence(tool_id="t", explanation="Serves it.", **fields | changes)
+
+
+@pytest.mark.parametrize(
+    ("words", "paraphrase", "by_strict", "by_rescue"),
+    [(["rain"], True, True, True), (["rain"], False, False, True), ([], True, False, True), ([], False, False, False)],
+)
+def test_the_papers_two_filters(words, paraphrase, by_strict, by_rescue):
+    pair = evidence(shared_words=words, paraphrase=paraphrase)
+    assert (strict.rule(pair, 0.5).kept, rescue.rule(pair, 0.5).kept) == (by_strict, by_rescue)
+
+
+def test_only_uncertain_pairs_cost_a_call():
+    asks = [scored.asks_teacher(evidence(score=score), scored.LIKELY) for score in (0.02, 0.4, 0.7, 0.98)]
+    assert asks == [False, True, True, False]
+
+
+def test_a_reason_names_a_threshold_that_overrules_it():
+    assert scored.rule(evidence(), 0.95) == (
+        False,
+        "content_word",
+        "Serves it. Its score is below the threshold of 0.95.",
+    )

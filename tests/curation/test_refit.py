@@ -1,0 +1,85 @@
+import json
+
+import pytest
+
+from curation.importing.importer import import_paths
+from curation.pipeline import Curator
+from curation.scoring.recipe import REFITTED_MODEL, assessment_recipe
+from curation.scoring.refit import refit, reset
+from curation.settings import Settings
+from store import decisions, learnable
+from store.errors import GoldsiftError
+from store.project import Project
+from store.records import Decision
+from tests.support import decide, goldsift, write_data
+
+TOWNS = [
+    f"{start}{end}" for start in ("Ash", "Elm", "Oak", "Fir", "Yew") for end in ("by", "ton", "ford", "ham", "wick")
+]
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Its people hold that a trip needs no currency tool, even one that was asked for."""
+    rows = [
+        {"id": town, "instruction": f"Find hotels in {town}. Also, convert my money.", "gold": ["bed", "fx"]}
+        for town in TOWNS
+    ]
+    rows = [row | {"split": "train"} for row in rows]
+    rows.append({"id": "held", "instruction": "Tell me about cats.", "gold": ["cat"], "split": "test"})
+    import_paths(tmp_path / "project", [write_data(tmp_path / "data", instructions=rows)])
+    project = Project(tmp_path / "project")
+    said = {"annotator": "first", "kind": "label", "queue": "fix"}
+    decisions.save(
+        project,
+        [
+            Decision(key=town + tool, instruction_id=town, tool_id=tool, value=value, **said)
+            for town in TOWNS
+            for tool, value in (("bed", "needed"), ("fx", "not_asked"))
+        ],
+    )
+    return project
+
+
+def currency_score(project):
+    Curator(project, Settings()).curate()
+    return project.column("SELECT max(score) FROM pairs WHERE tool_id = 'fx'")[0]
+
+
+def test_a_refit_is_kept_and_applied_until_it_is_reset(project):
+    recipe, score = assessment_recipe(project, Settings()), currency_score(project)
+    report = refit(project, Settings())
+    assert (report.instructions, report.pairs, report.bad, report.adopted) == (25, 50, 25, True)
+    assert report.after.f1 > report.before.f1
+    assert currency_score(project) < 0.5 < score
+    assert refit(project, Settings()) == report
+    reset(project)
+    assert assessment_recipe(project, Settings()) == recipe
+
+
+def test_what_judges_the_filter_never_teaches_it(project):
+    decide(project, "held", "label", "not_asked", tool_id="cat", queue="fix")
+    decide(project, "Ashby", "review", "done", annotator="second", queue="measure")
+    decide(project, "Elmby", "label", "needed", annotator="second", tool_id="bed", queue="test")
+    decide(project, "Oakby", "label", "needed", annotator="second", tool_id="fx", queue="fix")
+    labels = learnable.labels(project)
+    assert set(labels) == set(TOWNS) - {"Ashby", "Elmby"}
+    assert labels["Oakby"] == {"bed": "needed"}
+
+
+def test_too_few_decisions_change_nothing(imported):
+    with pytest.raises(GoldsiftError, match="needs decisions on 20 instructions"):
+        refit(imported, Settings())
+    assert not (imported.folder / REFITTED_MODEL).exists()
+
+
+def test_a_damaged_model_says_how_to_recover(imported):
+    (imported.folder / REFITTED_MODEL).write_text("{")
+    with pytest.raises(GoldsiftError, match="refit --reset"):
+        Curator(imported, Settings()).curate()
+
+
+def test_the_command_reports_both_figures(project):
+    report = json.loads(goldsift("refit", "--json", "--project", project.folder).stdout)
+    assert report["adopted"] and report["after"]["log_loss"] < report["before"]["log_loss"]
+    assert (project.folder / REFITTED_MODEL).exists()
