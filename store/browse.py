@@ -1,11 +1,12 @@
 """Finding instructions and tools by what happened to them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import polars as pl
 
 from store.project import Project, among, id_list
+from store.records import LeakKind
 
 VERDICTS = {
     "Kept": "kept",
@@ -15,16 +16,16 @@ VERDICTS = {
     "Added by people": "added",
 }
 _OPEN = "l.status <> 'cleared'"
+_HOLDING = f"{_OPEN} AND l.field <> 'draft'"
 LEAKS = {
-    "Holding rows back": f"{_OPEN} AND l.field <> 'draft'",
-    "In the draft": f"{_OPEN} AND l.field = 'draft'",
-    "In the rewrite": f"{_OPEN} AND l.field = 'rewrite'",
-    "In a substep": f"{_OPEN} AND l.field = 'substep'",
-    "In Select reasoning": f"{_OPEN} AND l.field = 'select'",
-    "Of kind name": f"{_OPEN} AND l.kind = 'name'",
-    "Of kind doc": f"{_OPEN} AND l.kind = 'doc'",
-    "Of kind meta": f"{_OPEN} AND l.kind = 'meta'",
-    "Ruled on by people": "l.status <> 'open'",
+    "Holding rows back": f"leaks l WHERE {_HOLDING}",
+    "In the draft": f"leaks l WHERE {_OPEN} AND field = 'draft'",
+    "In the rewrite": f"leaks l WHERE {_OPEN} AND field = 'rewrite'",
+    "In a substep": f"leaks l WHERE {_OPEN} AND field = 'substep'",
+    "In Select reasoning": f"leaks l WHERE {_OPEN} AND field = 'select'",
+    **{f"Of kind {kind}": f"leaks l WHERE {_OPEN} AND kind = '{kind}'" for kind in get_args(LeakKind)},
+    "Ruled on by people": "leaks WHERE status <> 'open'",
+    "Rewrite out of date": "trajectories WHERE live AND status = 'ready' AND rewrite_outdated",
 }
 
 
@@ -66,7 +67,7 @@ def find(project: Project, filters: Filters) -> pl.Series:
     if of_pair:
         where.append(f"id IN (SELECT instruction_id FROM pairs WHERE {' AND '.join(of_pair)})")
     if filters.leak:
-        where.append(f"id IN (SELECT instruction_id FROM leaks l WHERE {LEAKS[filters.leak]})")
+        where.append(f"id IN (SELECT instruction_id FROM {LEAKS[filters.leak]})")
     if filters.reward != (0, 1):
         where.append("id IN (SELECT instruction_id FROM trajectories WHERE live AND reward BETWEEN $low AND $high)")
         values["low"], values["high"] = filters.reward
@@ -91,7 +92,7 @@ def leak_rates(project: Project) -> dict[str, dict[str, int]]:
     with project.read():
         (texts,) = project.rows(
             """SELECT count(*) FILTER (draft <> '') AS draft, count(*) FILTER (rewrite <> '') AS rewrite,
-                coalesce(sum(len(list_transform(substeps, lambda s: s.dropped))), 0) AS substep,
+                coalesce(sum(len(substeps)), 0) AS substep,
                 coalesce(sum(len(list_filter(substeps, lambda s: s.reasoning_author <> ''))), 0) AS "select"
             FROM trajectories WHERE live"""
         )
@@ -140,7 +141,7 @@ def summaries(project: Project, ids: Sequence[str]) -> list[dict[str, Any]]:
         f"""SELECT id, instruction, split, status, reward, coalesce(leaky, false) AS leaky
         FROM (FROM instructions WHERE live AND {among("id")})
         LEFT JOIN (SELECT instruction_id AS id, status, reward,
-            len(list_filter(leaks, lambda l: {LEAKS["Holding rows back"]})) > 0 AS leaky
+            len(list_filter(leaks, lambda l: {_HOLDING})) > 0 AS leaky
             FROM trajectories WHERE live AND {among("instruction_id")}) USING (id) ORDER BY id""",
         id_list(ids),
     )

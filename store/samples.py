@@ -4,7 +4,8 @@ import polars as pl
 
 from store.project import Project
 
-_DRAWN = "SELECT id FROM instructions WHERE live ORDER BY md5_number_lower(id) LIMIT $size"
+# Drawn apart from the Measure sample, whose instructions people have worked on.
+_DRAWN = "SELECT id FROM instructions WHERE live ORDER BY md5_number_upper(id) LIMIT $size"
 
 
 def instruction_ids(project: Project, size: int) -> list[str]:

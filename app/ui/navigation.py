@@ -86,7 +86,6 @@ def _identity(person: Person) -> None:
             key="name",
             on_change=_rename,
             icon=":material/person:",
-            label_visibility="collapsed",
             placeholder="Your name",
         )
     _remember(key="remember", data={"name": session.cookie_name(), "value": session.credential()})

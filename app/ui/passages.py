@@ -10,6 +10,7 @@ from curation.text.words import content_words
 from store.records import Leak, Tool, digest
 
 TITLES = {"draft": "Draft", "rewrite": "Rewrite", "substep": "Substep", "select": "Select reasoning"}
+ORIGINS = {"service": "service name", "returns": "return schema"}
 CONTEXT = 60
 
 
@@ -29,7 +30,7 @@ def _source(leak: Leak, catalog: Catalog) -> str:
     if leak.tool_id not in catalog:
         return "refers to having been given the answer" if leak.kind == "meta" else "marked by a person"
     tool = catalog[leak.tool_id]
-    field = f"the {leak.origin} of " if leak.origin else ""
+    field = f"the {ORIGINS.get(leak.origin, leak.origin)} of " if leak.origin else ""
     return f"from {field}{tool.title}{_excerpt(tool, leak)}"
 
 

@@ -13,6 +13,8 @@ from store.project import Project
 from store.records import Decision, Instruction, LeakKind, Record, TextField, Trajectory, digest
 
 Label = Literal["needed", "not_asked", "redundant"]
+# The kinds of decision that replace a text.
+CHANGES = ("edit", "retry")
 
 
 class Refused(GoldsiftError):
@@ -110,8 +112,11 @@ def edit(project: Project, annotator: str, passage: Passage, text: str) -> None:
     _revise(project, annotator, passage, kind="edit", value=text.strip(), basis=passage.trajectory.basis)
 
 
-def withdraw_edit(project: Project, annotator: str, passage: Passage) -> None:
-    _revise(project, annotator, passage, kind="edit", value="")
+def restore(project: Project, annotator: str, passage: Passage) -> None:
+    """Withdraws the annotator's edit and their request for a new text, which brings back the text before."""
+    with project.write():
+        for kind in CHANGES:
+            _revise(project, annotator, passage, kind=kind, value="")
 
 
 def ask_again(project: Project, annotator: str, passage: Passage) -> None:

@@ -10,41 +10,44 @@ from curation.catalog import Catalog
 from curation.export.folder import MANIFEST, ExportFolder
 from curation.export.rows import rows_for
 from curation.settings import ExportSettings
-from store import cases, samples
+from store import cases, judgements, samples
 from store.project import Project
 
 SAMPLE = 400
-# The student's tokenizer is not known here.
-BYTES_PER_TOKEN = 4
+# The student's tokenizer is not known here. This is SmolLM2's rate on ToolBench rows.
+BYTES_PER_TOKEN = 3.7
 
 
 class Preview(NamedTuple):
-    sampled: int
-    # Rows by file, and what is held back by reason, among the sampled instructions.
-    counts: Counter[str]
-    held: Counter[str]
-    # Estimated tokens of each SFT row, by stage.
+    # Rows by file, and what is held back by reason.
+    counts: dict[str, int]
+    held: dict[str, int]
+    # Estimated tokens of each sampled SFT row, by stage.
     lengths: dict[str, list[int]]
-    # Instructions with decisions that the export will work in; they are counted as they were before.
-    overruled: int
+    # False if it rests on a sample, or on trajectories that people's decisions have yet to be worked into.
+    exact: bool
 
 
 def preview(project: Project, catalog: Catalog, settings: ExportSettings) -> Preview:
-    found = cases.load(project, samples.instruction_ids(project, SAMPLE))
-    counts: Counter[str] = Counter()
-    held: Counter[str] = Counter()
-    lengths, overruled = defaultdict(list), 0
+    found, sizes = cases.load(project, samples.instruction_ids(project, SAMPLE)), judgements.split_sizes(project)
+    sampled = Counter(case.instruction.split for case in found)
+    counts: dict[str, float] = defaultdict(float)
+    held: dict[str, float] = defaultdict(float)
+    lengths, exact = defaultdict(list), len(found) == sum(sizes.values())
     for case in found:
-        decided = case.trajectory.decided if case.trajectory else case.decided
-        overruled += decided != case.decided
+        split, decided = case.instruction.split, case.trajectory.decided if case.trajectory else case.decided
+        exact &= decided == case.decided
         rows = rows_for(case.model_copy(update={"decided": decided}), catalog, settings)
-        held.update(rows.held)
+        weight = sizes[split] / sampled[split]
+        for reason in rows.held:
+            held[reason] += weight
         for part, made in (("sft", rows.sft), ("grpo", rows.grpo), ("eval", rows.eval)):
-            counts[f"{part}/{case.instruction.split}"] += len(made)
+            counts[f"{part}/{split}"] += weight * len(made)
         for row in rows.sft:
             size = sum(len(message["content"].encode()) for message in row["prompt"] + row["completion"])
-            lengths[row["stage"]].append(size // BYTES_PER_TOKEN)
-    return Preview(len(found), counts, held, {stage: sorted(sizes) for stage, sizes in lengths.items()}, overruled)
+            lengths[row["stage"]].append(round(size / BYTES_PER_TOKEN))
+    files, reasons = ({name: round(count) for name, count in tally.items()} for tally in (counts, held))
+    return Preview(files, reasons, {stage: sorted(tokens) for stage, tokens in lengths.items()}, exact)
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -15,12 +15,12 @@ from tests.support import write_data
 READING_MS = 450
 
 
-def curated_project(folder, *more_paths, **data):
+def curated_project(folder, *more_paths, settings=None, **data):
     import_paths(folder / "project", [write_data(folder / "data", **data), *more_paths])
     project = Project(folder / "project")
     # Playwright has an event loop running in this thread, and curation starts its own.
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(Curator(project, Settings()).curate).result()
+        thread.submit(Curator(project, settings or Settings()).curate).result()
     return project
 
 

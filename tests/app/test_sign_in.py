@@ -3,18 +3,25 @@ from playwright.sync_api import expect
 
 from app.ui.navigation import VIEWS
 from benchmarks.browser import free_port, workbench
+from benchmarks.scripted_server import ScriptedServer
 from curation.audit import access
-from store import listings, queues
+from curation.settings import Settings
+from store import listings, queues, replies
+from store.links import Person
 from tests.app.browser import curated_project, go, keys, press, read_item, settle, wait_until_saved
 from tests.support import INSTRUCTIONS, goldsift
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    project = curated_project(tmp_path_factory.mktemp("team"), instructions=INSTRUCTIONS[:1])
-    access.invite(project, "owner", "http://localhost", owner=True)
-    with workbench(project.folder, "--sign-in") as address:
-        yield project, address
+    with ScriptedServer() as teacher:
+        llm = Settings().changed(
+            {"teacher.name": "openai", "teacher.base_url": teacher.url, "teacher.model": "scripted"}
+        )
+        project = curated_project(tmp_path_factory.mktemp("team"), settings=llm, instructions=INSTRUCTIONS[:1])
+        access.invite(project, "owner", "http://localhost", owner=True)
+        with workbench(project.folder, "--sign-in") as address:
+            yield project, address
 
 
 def test_serving_beyond_loopback_is_refused_without_links(imported):
@@ -54,9 +61,33 @@ def test_an_annotator_gets_no_page_with_files_or_settings(served, visit):
     expect(page.get_by_test_id("stSidebarNavLink")).to_have_count(len(allowed))
     for title in allowed:
         go(page, title)
-        assert str(project.folder) not in page.content()
+        for private in (str(project.folder), Settings.load(project.folder).teacher.base_url, "Ask the teacher"):
+            assert private not in page.content()
     page.goto(f"{address}/data")
     expect(page.locator("h1")).to_have_text("Audit")
+
+
+def test_an_owner_invites_people_and_asks_the_teacher_again(served, visit):
+    project, address = served
+    page = visit(access.invite(project, "owner", address, owner=True))
+    go(page, "Team")
+    page.get_by_role("textbox", name="Name").fill("guest")
+    press(page, "Make a link")
+    link = page.get_by_test_id("stCode").inner_text()
+    assert link.startswith(f"{address}/?key=")
+    assert access.sign_in(project, link.partition("key=")[2].strip()) == Person(name="guest")
+
+    go(page, "Leakage")
+    rewrite, before = page.locator(".gs-leaks.rewrite"), replies.usage(project).requests
+    rewrite.get_by_role("button", name="Ask the teacher again").click()
+    expect(rewrite.get_by_role("button", name="Undo my change")).to_be_visible()
+    assert replies.usage(project).requests == before + 1
+    rewrite.get_by_role("button", name="Second opinion").click()
+    expect(page.get_by_text("scripted finds")).to_be_visible()
+    rewrite.get_by_role("button", name="Undo my change").click()
+    expect(rewrite.get_by_role("button", name="Undo my change")).to_have_count(0)
+    page.get_by_text("History").click()
+    expect(page.get_by_text("Calls to the teacher")).to_be_visible()
 
 
 def test_two_annotators_disagree_and_settle_it(served, visit):

@@ -40,7 +40,7 @@ class Desk {
     const stop = new AbortController();
     document.addEventListener("keydown", (e) => this.root.isConnected && this.onKey(e), { capture: true, signal: stop.signal });
     this.root.addEventListener("click", (event) => this.onClick(event));
-    this.parts.note.addEventListener("input", () => this.change({ note: this.parts.note.value }));
+    this.parts.note.addEventListener("input", () => this.change({ note: this.parts.note.value.toWellFormed() }));
     this.parts.search.addEventListener("input", () => { this.pick = 0; this.picking = false; this.send(); this.drawHits(); });
     const timer = setInterval(() => {
       if (!this.root.isConnected) return clearInterval(timer), stop.abort();
@@ -211,7 +211,7 @@ class Desk {
     if (!this.card) return;
     if (action === "up" || action === "down") return this.focusRow(this.row + (action === "up" ? -1 : 1));
     if (action === "search" || action === "note") return this.parts[action].focus();
-    const unmarked = this.rows.filter(({ id }) => !this.work.marks[id]);
+    const unmarked = this.rows.filter(({ id }) => !Object.hasOwn(this.work.marks, id));
     if (action === "rest") return unmarked.forEach((row) => ((this.row = this.rows.indexOf(row)), this.mark("needed")));
     if (performance.now() - this.shownAt < UNSEEN_MS) return this.hint("This is a new item: read it first.");
     if (action === "skip" && at < history.length && !skipped.includes(this.at)) return this.act("forward");

@@ -11,13 +11,14 @@ from curation.audit import actions, dealing
 from curation.audit.items import load_items
 from curation.audit.order import Queue, queue_order
 from curation.audit.search import ToolSearch
+from curation.audit.summary import ENOUGH
 from store import sources
 from store.project import Project
 from store.records import Record, digest
 
 PURPOSES = {
     "fix": "Likely errors first. The marks start as the machine's: change what is wrong.",
-    "measure": "A random sample, judged blind. It tells how good the filter is.",
+    "measure": f"A random sample, judged blind. {ENOUGH} items give a first estimate of how good the filter is.",
     "test": "The whole test split, judged blind, for a test set that no filter shaped.",
 }
 NOTHING = {

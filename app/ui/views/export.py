@@ -76,27 +76,27 @@ def _preview(project: Project, settings: ExportSettings) -> Preview:
 
 
 def _contents(coming: Preview, last: ExportFolder | None, total: int) -> None:
-    scale = total / max(coming.sampled, 1)
+    columns = {"Last export": (last.manifest["counts"] | last.manifest["held_back"], True)} if last else {}
+    # Beside true counts, those of a sample would show changes that are only noise.
+    if total <= SAMPLE or not last:
+        columns["Next export"] = (coming.counts | coming.held, coming.exact)
 
-    def row(title: str, name: str, sampled: int, written: int) -> dict[str, object]:
-        # An estimate from a sample has two digits at best.
-        count = sampled if scale == 1 else int(float(f"{sampled * scale:.2g}"))
-        rough = scale != 1 or coming.overruled
-        return {title: name, "Next": f"≈{count:,}" if rough else count} | ({"Last": written} if last else {})
+    def figures(name: str) -> dict[str, object]:
+        return {
+            title: counts.get(name, 0) if exact else f"≈{counts.get(name, 0):,}"
+            for title, (counts, exact) in columns.items()
+        }
 
-    counts, held = (last.manifest["counts"], last.manifest["held_back"]) if last else ({}, {})
-    display.table(
-        [row("What goes in", f"{name}.jsonl", coming.counts[name], counts.get(name, 0)) for name in ROW_FILES]
-    )
+    display.table([{"What goes in": f"{name}.jsonl", **figures(name)} for name in ROW_FILES])
     display.table(
         [
-            row("What is held back", (text[0].upper() + text[1:]).replace("`", ""), coming.held[key], held.get(key, 0))
-            for key, text in HELD.items()
-            if coming.held[key] or key in held
+            {"What is held back": (text[0].upper() + text[1:]).replace("`", ""), **figures(reason)}
+            for reason, text in HELD.items()
+            if any(reason in counts for counts, _ in columns.values())
         ]
     )
-    if scale != 1:
-        st.caption(f"The next export is estimated from a random {coming.sampled:,} of {total:,} instructions.")
+    if total > SAMPLE and not last:
+        st.caption(f"Estimated from a random {SAMPLE:,} of {total:,} instructions.")
 
 
 def _changes(last: ExportFolder | None, settings: Settings) -> None:
@@ -128,4 +128,4 @@ def _lengths(coming: Preview) -> None:
         ]
     )
     if coming.lengths:
-        st.caption(f"Estimated at {BYTES_PER_TOKEN} bytes a token. Training counts them with the student's tokenizer.")
+        st.caption(f"Estimated at {BYTES_PER_TOKEN} bytes a token, on the rows of up to {SAMPLE} instructions.")

@@ -12,7 +12,7 @@ from app.ui.history import show_history
 from curation.audit import actions
 from curation.audit.actions import Passage, Refused
 from store import browse
-from store.records import Trajectory, digest
+from store.records import Decision, Trajectory, digest
 
 EVERYTHING = "All instructions"
 
@@ -42,7 +42,7 @@ def _review() -> None:
         st.session_state["leaks"] = next((choice for choice in choices[:2] if len(_matching(choice))), EVERYTHING)
     bar = st.container(horizontal=True, vertical_alignment="center")
     choice = bar.selectbox(
-        "Leaks", choices, key="leaks", label_visibility="collapsed", width=200, on_change=st.query_params.clear
+        "Leaks", choices, key="leaks", label_visibility="collapsed", width=230, on_change=st.query_params.clear
     )
     ids = _matching(choice)
     if ids.is_empty() and "item" not in st.query_params:
@@ -61,7 +61,7 @@ def _review() -> None:
         display.empty("No trajectory", f"{item} is not in the project, or is not curated yet.")
         return
     display.render("trajectories.head", case=case)
-    _passages(case.trajectory, diff)
+    _passages(case.trajectory, case.revisions, diff)
     if st.toggle("History"):
         show_history(case)
 
@@ -76,8 +76,8 @@ def _steps(ids: pl.Series, item: str) -> None:
     st.caption(f"{len(before) + 1:,} of {len(ids):,}" if listed else f"Not among these {len(ids):,}", width="content")
 
 
-def _passages(trajectory: Trajectory, diff: bool) -> None:
-    catalog = session.catalog()
+def _passages(trajectory: Trajectory, revisions: list[Decision], diff: bool) -> None:
+    catalog, person = session.catalog(), session.person()
     removed, added = changed_spans(trajectory.draft, trajectory.rewrite) if diff and trajectory.draft else ([], [])
     shown = [
         passages.shown(Passage(trajectory=trajectory, field="draft"), catalog, removed),
@@ -88,8 +88,9 @@ def _passages(trajectory: Trajectory, diff: bool) -> None:
             shown.append(passages.shown(Passage(trajectory=trajectory, field="substep", index=index), catalog))
             shown.append(passages.shown(Passage(trajectory=trajectory, field="select", index=index), catalog))
     # Only an owner may call the teacher.
-    teacher = session.settings().teacher.name if session.person().owner else None
-    panel.draw("passages", "leakage.passages", shown=shown, catalog=catalog, teacher=teacher)
+    teacher = session.settings().teacher.name if person.owner else None
+    changed = {(d.field, d.tool_id) for d in revisions if d.kind in actions.CHANGES and d.annotator == person.name}
+    panel.draw("passages", "leakage.passages", shown=shown, catalog=catalog, teacher=teacher, changed=changed)
 
 
 def _act(item: str, click: dict[str, Any]) -> None:
@@ -104,6 +105,8 @@ def _act(item: str, click: dict[str, Any]) -> None:
     project, annotator = session.project(), session.person().name
     if click["do"] == "edit":
         _edit(passage)
+    elif click["do"] == "restore":
+        actions.restore(project, annotator, passage)
     elif click["do"] == "again" and session.person().owner:
         actions.ask_again(project, annotator, passage)
         revising.curate_one(item)
@@ -115,19 +118,12 @@ def _act(item: str, click: dict[str, Any]) -> None:
 
 @st.dialog("Edit the text", width="medium")
 def _edit(passage: Passage) -> None:
-    project, annotator = session.project(), session.person().name
     with st.form("edit", border=False):
         text = st.text_area("Text", passage.text, height=220, label_visibility="collapsed")
-        with st.container(horizontal=True):
-            saved = st.form_submit_button("Save and check", type="primary")
-            withdrawn = passage.author == f"person:{annotator}" and st.form_submit_button("Withdraw my edit")
-    with reported():
-        if saved:
-            actions.edit(project, annotator, passage, text)
-        elif withdrawn:
-            actions.withdraw_edit(project, annotator, passage)
-        if saved or withdrawn:
-            st.rerun()
+        if st.form_submit_button("Save and check", type="primary"):
+            with reported():
+                actions.edit(session.project(), session.person().name, passage, text)
+                st.rerun()
 
 
 def _second_opinion(passage: Passage) -> None:
