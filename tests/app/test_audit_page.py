@@ -42,7 +42,7 @@ def test_an_audit_by_keyboard_changes_the_next_export(tmp_path, visit):
         keys(page, "ArrowLeft")
         assert (read_item(page), marks(page)) == ("lost", ["not_asked", "needed"])
 
-        keys(page, "u")
+        keys(page, "u", "u")
         wait_until_saved(page)
         assert (labels(project, "lost"), reviews(project)) == ({}, [(second, "skipped")])
         assert (read_item(page), marks(page)) == ("lost", ["not_asked", "needed"])

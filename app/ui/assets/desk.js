@@ -227,6 +227,8 @@ class Desk {
   }
 
   undo(item) {
+    if (performance.now() - this.undoneAt < UNSEEN_MS) return;
+    this.undoneAt = performance.now();
     // The marks come back as a draft, so that a slip takes one key to mend.
     if (this.cards.has(item)) this.keep(`draft:${this.queue}:${item}`, this.cards.get(item).work);
     this.submit({ action: "undo", item });
