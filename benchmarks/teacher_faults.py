@@ -13,8 +13,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.data import GOLDSIFT
 from benchmarks.scripted_server import FAULTS, ScriptedServer
-from benchmarks.teacher_support import GOLDSIFT, g3_project, goldsift
+from benchmarks.teacher_support import g3_project, goldsift
 from store import replies
 from store.project import Project
 

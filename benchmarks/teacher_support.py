@@ -2,15 +2,13 @@
 
 import json
 import subprocess
-import sys
 from pathlib import Path
 
-from benchmarks.data import DATA
+from benchmarks.data import DATA, GOLDSIFT
 from curation.importing.importer import import_paths
 from store import sources
 from store.project import Project
 
-GOLDSIFT = [sys.executable, "-c", "from app.cli import main; main()"]
 PAPER = ["--recipe", "paper"]
 
 

@@ -2,7 +2,7 @@
 
 from curation import revisions
 from curation.leakage.detector import LeakDetector
-from store.records import Case, Leak, Substep, TextField, Trajectory
+from store.records import Case, Leak, Substep, TextField, Trajectory, digest
 
 
 class Checks:
@@ -29,6 +29,18 @@ class Checks:
             explained = substep.model_copy(update={"reasoning": reasoning})
             self._found[key] = self.detector.check_select_reasoning(0, explained, self.instruction)
         return self._found.get(key, [])
+
+    def blanked(self, substep: str) -> str:
+        """A substep without the spans that the detector or a person has flagged."""
+        marked = [d for d in self.case.revisions if (d.kind, d.field, d.basis) == ("span", "substep", digest(substep))]
+        spans = [(leak.start, leak.end) for leak in self.plan_text("substep", substep)]
+        spans += [(ruling.start, ruling.end) for ruling in marked if ruling.value != "cleared"]
+        kept, position = [], 0
+        for start, end in sorted(spans):
+            if start >= position:
+                kept += [substep[position:start], "…"]
+            position = max(position, end)
+        return "".join([*kept, substep[position:]])
 
     def leaks(self, trajectory: Trajectory) -> list[Leak]:
         """Those of all texts, as people have ruled on them."""

@@ -33,6 +33,8 @@ class Flow:
     # Instructions that say nothing about the teacher if they fail.
     excused: Collection[str] = ()
     statuses: Counter[str] = field(default_factory=Counter)
+    # The last problem of each status.
+    problems: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._finished: list[Result] = []
@@ -88,6 +90,7 @@ class Flow:
             verdicts, trajectory = await job()
             self._finished.append((verdicts, trajectory))
             self.statuses[trajectory.status] += 1
+            self.problems[trajectory.status] = trajectory.problem
             if trajectory.instruction_id not in self.excused:
                 self._recent.append(trajectory.problem if trajectory.status in ("pending", "failed") else "")
             if len(self._recent) >= FAIR and (verdict := self._verdict_on_teacher()):

@@ -100,7 +100,7 @@ class Curator:
             finally:
                 self.usage = memory.usage if memory else Usage()
         if pending := flow.statuses["pending"]:
-            raise Stopped(f"The teacher could not be reached for {pending:,} instructions, which stay pending.")
+            raise Stopped(f"{pending:,} of {len(ids):,} instructions stay pending. {flow.problems['pending']}")
         return len(ids)
 
     def apply_decisions(self, ids: Sequence[str] | None = None) -> None:

@@ -18,7 +18,7 @@ class Gate:
         self.settings = settings
         self.limit = float(settings.concurrency)
         self.spent = 0.0
-        self._ceiling = math.inf
+        self._refused_at = math.inf
         self._in_flight = 0
         self._reserved = 0.0
         self._paused_until = self._next_start = self._last_cut = 0.0
@@ -50,7 +50,7 @@ class Gate:
         self.spent += cost
         self._next_start += self._seconds_for(max(unforeseen_tokens, 0))
         # Near the level of the last refusal it grows more slowly.
-        growth = 1 if self.limit < self._ceiling else 0.1
+        growth = 0.1 if 0.75 * self._refused_at < self.limit < self._refused_at + 1 else 1
         self.limit = min(self.limit + growth / self.limit, self.settings.concurrency)
 
     def throttled(self, sent: float, seconds: float) -> None:
@@ -58,7 +58,7 @@ class Gate:
         now = time.monotonic()
         self._paused_until = max(self._paused_until, now + seconds)
         if sent >= self._last_cut:
-            self._ceiling, self._last_cut = 0.75 * self.limit, now
+            self._refused_at, self._last_cut = self.limit, now
             self.limit = max(self.limit / 2, 1)
 
     def close(self, why: Stopped) -> None:

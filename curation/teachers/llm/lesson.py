@@ -79,8 +79,9 @@ class LlmLesson:
 
     async def rewrite(self, substeps: Sequence[str], retry: str) -> str:
         # A flagged substep may name a gold tool, and so may a quote of the leak. Neither goes into the request.
-        masked = [_without(text, self.checks.plan_text("substep", text)) for text in substeps]
-        question = self.questions.rewrite(self.instruction, masked).noted(_afresh(retry))
+        question = self.questions.rewrite(self.instruction, list(map(self.checks.blanked, substeps))).noted(
+            _afresh(retry)
+        )
         text = await self._ask(question)
         for number in range(1, PLAN_RETRIES + 1):
             if not (leaks := self.checks.plan_text("rewrite", text)):
@@ -89,8 +90,8 @@ class LlmLesson:
         return text
 
     async def explain(self, substeps: Sequence[Substep], retries: Sequence[str]) -> list[str]:
-        together_first = self.lean and substeps
-        firsts = await self._ask(self.questions.select(self.instruction, substeps)) if together_first else None
+        in_one_call = self.lean and substeps
+        firsts = await self._ask(self.questions.select(self.instruction, substeps)) if in_one_call else None
         return await together(*map(self._explain_one, substeps, firsts or [""] * len(substeps), retries))
 
     async def _explain_one(self, substep: Substep, text: str, retry: str) -> str:
@@ -125,12 +126,3 @@ def _complaint(number: int, leaks: Sequence[Leak]) -> str:
 
 def _quotes(leaks: Sequence[Leak]) -> str:
     return "Leave out: " + "; ".join(dict.fromkeys(one_line(leak.quote) for leak in leaks))
-
-
-def _without(text: str, leaks: Sequence[Leak]) -> str:
-    kept, position = [], 0
-    for leak in sorted(leaks, key=lambda leak: leak.start):
-        if leak.start >= position:
-            kept += [text[position : leak.start], "…"]
-        position = max(position, leak.end)
-    return "".join([*kept, text[position:]])

@@ -85,7 +85,7 @@ class Questions:
             steps: dict[str, Step] = {}
             for step in answer.substeps:
                 if (tool := gold.tool(step.tool)) in needed:
-                    steps.setdefault(tool, Step(text=gold.named(step.text), tool=tool))
+                    steps.setdefault(tool, Step(text=gold.unlabelled(step.text), tool=tool))
             missing = [label for label, tool in gold.tools.items() if tool in needed and tool not in steps]
             if missing and not may_drop:
                 raise Invalid("incomplete", f"There was no substep for {', '.join(missing)}.")
@@ -198,7 +198,14 @@ class _Gold:
         return {tool: found.model_copy(update={"reason": self.named(found.reason)}) for tool, found in asked.items()}
 
     def named(self, text: str) -> str:
-        """Puts names for labels, so that people can read the text and the leak detector sees the tools in it."""
+        """Puts names for labels, so that people can read the text."""
         users_own = set(re.findall(r"\bT\d+\b", self.instruction))
         titles = {label: self.questions.catalog[tool].title for label, tool in self.tools.items()}
         return re.sub(r"\bT\d+\b", lambda m: m[0] if m[0] in users_own else titles.get(m[0], m[0]), text)
+
+    def unlabelled(self, substep: str) -> str:
+        """A substep is trained on, and the student knows no labels."""
+        text = re.sub(r"^T\d+[:.)] +(?=\w)", "", substep)
+        if self.named(text) != text:
+            raise Invalid("label in substep", "The text of a substep held a tool's label.")
+        return text

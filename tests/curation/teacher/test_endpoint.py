@@ -1,6 +1,7 @@
 """Where requests go, with which key, how fast and at what cost."""
 
 import socket
+import time
 from itertools import pairwise
 
 import pytest
@@ -10,6 +11,7 @@ from curation.pipeline import Curator, check_ready
 from curation.settings import Settings
 from curation.teachers.base import Stopped
 from curation.teachers.llm import endpoint
+from curation.teachers.llm.gate import Gate
 from store import replies
 from store.errors import GoldsiftError
 from tests.curation.teacher.helpers import at, many
@@ -138,6 +140,16 @@ def test_concurrency_falls_to_what_the_server_takes(tmp_path, server, curate):
     server.script = lambda request: error(429, "Too many") if server.in_flight >= 4 else None
     curate(project=many(tmp_path, 40), concurrency=32)
     assert len(server.asked()) - 120 < 45
+
+
+def test_concurrency_recovers_after_a_storm_of_refusals(llm):
+    gate = Gate(llm(concurrency=32).teacher)
+    for _ in range(10):
+        gate.throttled(time.monotonic(), 0)
+    assert gate.limit == 1
+    for _ in range(600):
+        gate.answered(0, 0)
+    assert gate.limit == 32
 
 
 def test_retry_after_is_obeyed(server, curate):

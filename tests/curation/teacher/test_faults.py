@@ -64,9 +64,16 @@ def test_a_plan_that_forgets_a_tool_drops_no_gold(imported, server, curate):
     assert len(trajectory(imported, "trip").plan) == 3
 
 
+def test_no_label_reaches_a_substep(imported, server, curate):
+    plans = iter({"substeps": [{"tool": "T1", "text": text}]} for text in ("Ask T1 for a fact", "T1: Get a cat fact"))
+    server.script = at("plan", lambda: next(plans), about="cats")
+    curate(only=["pets"])
+    assert trajectory(imported, "pets").plan[0].text == "Get a cat fact"
+
+
 def test_a_transport_fault_is_no_verdict(curated, server, curate):
     server.script = at("plan", "500")
-    with pytest.raises(Stopped, match="1 instructions, which stay pending"):
+    with pytest.raises(Stopped, match=r"1 of 4 instructions stay pending.*HTTP 500"):
         curate()
     assert trajectory(curated, "trip").status == "pending"
     assert set(kept(curated, "trip").values()) == {None}

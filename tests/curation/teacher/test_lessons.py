@@ -12,6 +12,7 @@ from curation.teachers.llm import templates
 from curation.teachers.llm.opinion import second_opinion
 from store import cases, replies
 from store.errors import GoldsiftError
+from store.records import digest
 from tests.curation.teacher.helpers import at, kept, project_of, trajectory
 from tests.support import INSTRUCTIONS, TOOLS, decide
 
@@ -97,6 +98,15 @@ def test_no_rewrite_request_holds_a_gold_tool_even_when_all_leaks(imported, serv
             assert tool["service"] not in sent and tool["description"] not in sent and "find_trains" not in sent
     found = trajectory(imported, "trip")
     assert found.status == "ready" and found.flagged("rewrite") and found.flagged("substep", 0)
+
+
+def test_a_leak_that_only_a_person_saw_stays_out_of_the_rewrite_request(imported, server, curate):
+    server.script = at("plan", {"substeps": [{"tool": "T1", "text": "Get a fresh cat fact"}]}, about="cats")
+    curate(only=["pets"])
+    span = {"field": "substep", "tool_id": "cat", "start": 6, "end": 11, "basis": digest("Get a fresh cat fact")}
+    decide(imported, "pets", "span", "name", **span)
+    curate(only=["pets"])
+    assert "Get a … cat fact" in server.asked("rewrite")[-1].text
 
 
 def test_flagged_texts_are_written_again_until_clean(imported, server, curate):
