@@ -29,9 +29,9 @@ KNOWN_USES = 8
 # A gold tool with this fit serves a request, however the tools are matched.
 SERVING_FIT = 0.4
 # Missing gold must be this near to its request, and this much nearer than any gold tool.
-MISSING_COSINE, MISSING_LEAD = 0.55, 0.2
+MISSING_COSINE, MISSING_LEAD = 0.5, 0.2
 # The request must also hold this much of the missing tool's name.
-MISSING_NAME = 0.5
+MISSING_NAME = 0.6
 
 
 class Assessor:

@@ -56,8 +56,10 @@ SENTENCE_END = re.compile(
     r"(?:(?<=[.?!])|(?<=[.?!]['\"’”]))\s+(?=[^\sa-z])|(?<=[?!;])\s+|(?<=[。？！；])|\s*\n\s*"
 )
 NEXT_CLAUSE = _pattern(
-    rf"(?:,? (?:and then|and|but|then|so),? (?:specifically, )?|, (?:{_ADDITIVE},? )?)(?={_ADVERB}(?:{_WISH}\b|{_POLITE}\b|{_COMMAND}))"
-    rf"|,? and (?=(?:also|then|finally|would like|need|want)\b)|, and (?={_QUESTION})| and (?=how to )|,? while (?=\w+ing )"
+    rf"(?:,? (?:and then|and|but|then|so),? (?:specifically, )?|, (?:{_ADDITIVE},? )?)"
+    rf"(?={_ADVERB}(?:{_WISH}\b|{_POLITE}\b|{_COMMAND}))"
+    r"|,? and (?=(?:also|then|finally|would like|need|want|how to)\b)"
+    rf"|, and (?={_QUESTION})|,? while (?=\w+ing )"
 )
 ADDITIVE = _pattern(rf"{_ADDITIVE}\b|(?:\S+ ){{1,4}}also\b")
 WISH = _pattern(rf"(?:{_ADDITIVE},? )*{_ADVERB}(?:{_WISH}|would like|need|want)\b")
