@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from benchmarks.gold_labels import PATHS, Labelled, held_out, imported
+from benchmarks.gold_labels import PATHS, Labelled, held_out, imported, labelled
 from curation.catalog import Catalog, searchable_text
 from curation.filters import FILTERS, scored
 from curation.progress import silent
 from curation.scoring import fitting
-from curation.scoring.assessor import Assessor
+from curation.scoring.assessor import Assessor, assess
 from curation.settings import Settings
 from curation.teachers.local import LocalTeacher
 from curation.text.words import stems
@@ -77,6 +77,23 @@ def labelled_table() -> None:
         print(f"Dropped tools labelled {kind} that the reason calls so: {named:.0%}.")
 
 
+def missing_gold() -> None:
+    """Takes one needed tool from each gold set that has several, and sees whether it is proposed again."""
+    reported = named = intact = total = 0
+    for item in labelled():
+        instruction = item.reading.instruction
+        needed = [tool for tool, label in zip(instruction.gold, item.labels, strict=True) if label == "needed"]
+        if len(needed) > 1:
+            taken = random.Random(instruction.id).choice(needed)
+            lacking = instruction.model_copy(update={"gold": [tool for tool in instruction.gold if tool != taken]})
+            found = assess(item.scorer.read([lacking])[lacking.id], item.scorer).unserved
+            total, reported = total + 1, reported + bool(found)
+            named += any(unserved.tool_id == taken for unserved in found)
+            intact += bool(assess(item.reading, item.scorer).unserved)
+    print(f"Of {total} gold sets less a needed tool, {reported} report missing gold and {named} name that tool.")
+    print(f"Of the same sets left whole, {intact} report any.")
+
+
 def clean_table() -> None:
     print("\n| Data set | Pairs sampled | Dropped | A planted random tool is dropped |\n|---|--:|--:|--:|")
     for path in CLEAN:
@@ -99,4 +116,5 @@ def with_noise(instruction: Instruction, catalog: Catalog) -> Instruction:
 
 if __name__ == "__main__":
     labelled_table()
+    missing_gold()
     clean_table()

@@ -79,6 +79,7 @@ def fit_model(items: Sequence[Labelled]) -> Model:
     _use(model)
     features = fitting.stack([item.scorer.features(item.reading)[0] for item in items])
     bad = fitting.take(features, ~needed)
+    del bad["allowance"]
     model.needed = fitting.fit(fitting.untrained(features, directions=True), features, needed)
     model.redundant = fitting.fit(fitting.untrained(bad), bad, labels[~needed] == "redundant")
     return model

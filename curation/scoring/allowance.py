@@ -15,6 +15,8 @@ SPREAD = 1.25
 # An only tool is assumed to fall this far short until the project shows otherwise.
 LONE_SHORTFALL = 1.5
 PRIOR_INSTRUCTIONS = 2
+# Beside other tools, one earns the allowance as its fit rises between these.
+UNRELATED, RELATED = 0.0, 0.25
 
 
 class Allowance:
@@ -26,6 +28,8 @@ class Allowance:
             median = np.median(shortfalls + [LONE_SHORTFALL * lone] * PRIOR_INSTRUCTIONS)
             self._by_lone[lone] = SPREAD * max(float(median) - TOLERANCE, 0)
 
-    def __call__(self, tools: int) -> np.ndarray:
-        """What is added to the logit of each tool in a gold set of this size."""
-        return np.full(tools, self._by_lone[tools == 1])
+    def __call__(self, fits: np.ndarray) -> np.ndarray:
+        """What is added to the logit of each gold tool, given its fit with its best segment."""
+        if len(fits) == 1:
+            return np.full(1, self._by_lone[True])
+        return self._by_lone[False] * np.interp(fits, (UNRELATED, RELATED), (0, 1))

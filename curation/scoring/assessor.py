@@ -28,8 +28,10 @@ PARAPHRASE_COSINE = 0.25
 KNOWN_USES = 8
 # A gold tool with this fit serves a request, however the tools are matched.
 SERVING_FIT = 0.4
-# Missing gold must be this near to its request, and this much nearer than any gold tool.
-MISSING_COSINE, MISSING_LEAD = 0.5, 0.2
+# Two tools are rivals only if both fit the request this well.
+RIVAL_FIT = 0.3
+# Missing gold must be this much nearer to its request than any gold tool, and reach this with its cosine added.
+MISSING_LEAD, MISSING_TOTAL = 0.2, 0.8
 # The request must also hold this much of the missing tool's name.
 MISSING_NAME = 0.6
 
@@ -120,7 +122,7 @@ class _Judgement:
             answer=explanations.paraphrase(self.reading.segments[self.reading.cosines[row].argmax()].text, cosine),
             clause=clause,
             own_clause=match.own,
-            score=round(score, 3),
+            score=score,
             doubt="not_asked" if rival is None else "redundant",
             rival="" if rival is None else self.tools[rival].id,
             undocumented=bool(gap),
@@ -131,14 +133,14 @@ class _Judgement:
         """The likelier gold tool that best serves this tool's nearest request."""
         likelier = self.believed & (self.scores.needed > self.scores.needed[row])
         fit = np.where(likelier, self.scores.fit[:, nearest], 0)
-        return int(fit.argmax()) if fit.max() >= SERVING_FIT / 2 else None
+        return int(fit.argmax()) if min(fit.max(), self.scores.fit[row, nearest]) >= RIVAL_FIT else None
 
     def _unserved(self) -> list[Unserved]:
         found: dict[int, Unserved] = {}
         for index in self.open:
             tool, cosine = self.reading.nearest[index]
             lead = cosine - self.reading.cosines[:, index].max()
-            if tool in self.reading.gold or cosine < MISSING_COSINE or lead < MISSING_LEAD:
+            if tool in self.reading.gold or lead < MISSING_LEAD or lead + cosine < MISSING_TOTAL:
                 continue
             clause, tool_id = self.reading.segments[index].text, self.documents.catalog.tools[tool].id
             said = set(stems(clause))

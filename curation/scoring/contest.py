@@ -34,6 +34,9 @@ def contest(fits: dict[str, np.ndarray]) -> Features:
 
 
 def _gains(worth: np.ndarray) -> np.ndarray:
+    favourites = worth.argmax(axis=1).tolist()
+    if len(set(favourites)) == len(favourites):
+        return worth.max(axis=1)
     rows, columns = linear_sum_assignment(worth, maximize=True)
     gains = np.zeros(len(worth))
     total = sum(worth[rows, columns].tolist())

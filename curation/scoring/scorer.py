@@ -69,11 +69,15 @@ class Scorer:
     def features(self, reading: Reading) -> tuple[Features, np.ndarray]:
         features, profile = self._usage.features(reading)
         tools, served = self.documents.vectors[reading.gold], reading.served
-        allowance = self._allowance(len(tools))
+        fit = (reading.fit + profile) / 2
+        allowance = self._allowance(fit.max(axis=1))
         features |= reading.features | rivalry(reading, self._first.logits(reading.features) + allowance)
         vectors = np.hstack([tools, served, 1.5 * np.abs(tools - served)])
-        return features | {"vectors": vectors, "allowance": allowance}, profile
+        return features | {"vectors": vectors, "allowance": allowance}, fit
 
     def score(self, reading: Reading) -> Scores:
-        features, profile = self.features(reading)
-        return Scores(features, self._needed(features), self._redundant(features), (reading.fit + profile) / 2)
+        features, fit = self.features(reading)
+        # The allowance says nothing about why a tool is bad.
+        return Scores(
+            features, self._needed(features).round(3), self._redundant(features | {"allowance": np.zeros(1)}), fit
+        )

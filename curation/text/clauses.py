@@ -103,5 +103,6 @@ def _phrase(clause: str) -> str:
     return text[0].upper() + text[1:] if first.islower() and re.fullmatch(r"[^\W\d_]{2}[a-z'’-]*", first) else text
 
 
+@lru_cache(maxsize=256)
 def _says_something(phrase: str) -> bool:
     return not phrasing.EMPTY_WORDS.issuperset(content_words(phrase))

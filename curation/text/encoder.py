@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ from store.errors import GoldsiftError
 Vectors = NDArray[np.float32]
 
 MAX_TOKENS = 128
+# Instructions repeat each other's phrases.
+REMEMBERED = 20_000
 UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 
@@ -39,11 +41,12 @@ class Encoder:
         self._tokenizer.enable_truncation(MAX_TOKENS)
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._pool = ThreadPoolExecutor(os.cpu_count())
+        self._remembered = lru_cache(REMEMBERED)(self._embed)
         self.dimensions = len(self._embed(""))
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         distinct = list(dict.fromkeys(texts))
-        vectors = dict(zip(distinct, self._pool.map(self._embed, distinct), strict=True))
+        vectors = dict(zip(distinct, self._pool.map(self._remembered, distinct), strict=True))
         return np.array([vectors[text] for text in texts], dtype=np.float32).reshape(-1, self.dimensions)
 
     def knows(self, word: str) -> bool:

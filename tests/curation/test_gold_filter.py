@@ -125,9 +125,10 @@ def test_use_teaches_what_a_tool_is_for_but_nothing_vouches_for_itself(tmp_path)
 
 def test_only_a_project_whose_best_tools_match_weakly_gets_an_allowance():
     plain, vague = [np.array([4.5, -3.0])] * 20, [np.array([1.0, 0.0])] * 20
-    assert Allowance(plain, plainness=4.4)(2).tolist() == [0, 0]
-    assert Allowance(vague, plainness=4.4)(2).min() > 3
-    assert Allowance(plain, plainness=4.4)(1) > 0
+    fits = np.array([0.5, 0.0])
+    assert Allowance(plain, plainness=4.4)(fits).tolist() == [0, 0]
+    assert Allowance(vague, plainness=4.4)(fits) == pytest.approx([3.75, 0])
+    assert Allowance(plain, plainness=4.4)(fits[1:]) > 0
 
 
 def test_a_tool_gains_only_what_no_rival_supplies():
