@@ -1,7 +1,7 @@
 """The tables of docs/results.md: `python -m benchmarks.results FOLDER [PATTERN]`.
 
 Each step is a goldsift command, printed as it starts. A step whose output is in FOLDER is not run again, and with a
-PATTERN only the evaluations whose names match it are run. The language model's steps take over an hour on two cores;
+PATTERN only the evaluations whose names match it are run. The language model's steps take about an hour on two cores;
 the pattern `top1*` leaves them out.
 """
 
@@ -13,12 +13,12 @@ from pathlib import Path
 
 from app.cli import goldsift
 from benchmarks.data import DATA
-from training.evaluation.evaluate import load_reports
-from training.evaluation.report import as_percent
+from training.evaluation.evaluate import load_predictions, load_reports
+from training.evaluation.report import as_percent, compare
 from training.presets import SMALL_MODEL
 from training.runs import Run
 
-SFT_STEPS, GRPO_STEPS, SAMPLE = 400, 20, 100
+SFT_STEPS, GRPO_STEPS, SAMPLE = 250, 12, 100
 WHOLE = "--split test --filter none"
 PROJECTS = {
     "g3": "{data}/toolbench-g3",
@@ -36,7 +36,7 @@ STEPS = {
 STUDENTS = {
     "top1": "",
     "untrained": f"--model {SMALL_MODEL} --k 4 --doc-chars 40 --limit {SAMPLE} --no-gap",
-    "sft": "--model sft",
+    "sft": f"--model sft --limit {SAMPLE}",
     "grpo": f"--model grpo --limit {SAMPLE} --no-gap",
 }
 RETRIEVERS = {"bm25": "", "trained": "--retriever retriever"}
@@ -47,12 +47,21 @@ EVALUATIONS = {
         for student, model in STUDENTS.items()
         for retriever, search in RETRIEVERS.items()
     },
+    "sft-bm25-all": "eval g3/export --model sft --no-gap",
+    "sft-planner-bm25-all": "eval g3/export --planner sft --selector top1",
     **{
         f"top1-{retriever}-{name}": f"eval {name}/export {method} {search}"
         for name, method in TRANSFERS.items()
         for retriever, search in RETRIEVERS.items()
     },
 }
+COMPARISONS = [
+    ("sft-bm25", "untrained-bm25"),
+    ("sft-bm25-all", "top1-bm25"),
+    ("sft-planner-bm25-all", "top1-bm25"),
+    ("grpo-bm25", "sft-bm25"),
+    ("top1-trained", "sft-trained"),
+]
 
 
 def run(command: str, output: str) -> None:
@@ -89,6 +98,12 @@ def main(folder: str, pattern: str = "*") -> None:
             " / ".join(map(str, report["failures"].values())),
         ]
         print(f"| {' | '.join(cells)} |")
+    print("\n| Run | Against | Instructions | Curated gold | p |\n|---|---|---|---|---|")
+    for pair in COMPARISONS:
+        if set(pair) <= set(reports):
+            test = compare(*(load_predictions(Path(folder) / name) for name in pair), "curated")
+            figures = "{count} | {first:.1%} against {second:.1%} | {p_value:.2g}".format(**test)
+            print(f"| `{pair[0]}` | `{pair[1]}` | {figures} |")
 
 
 if __name__ == "__main__":

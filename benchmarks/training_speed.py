@@ -1,7 +1,8 @@
 """SFT and GRPO beside stock TRL: `python -m benchmarks.training_speed [EXPORT]`.
 
 Both sides train SmolLM2-135M with the same LoRA, in fp32 and without activation checkpointing, and stock TRL takes
-one row at a time, which needs no padding. Those are its fastest settings on a CPU. Only the updates are timed.
+one row at a time, which needs no padding. Those are its fastest settings on a CPU. Only the updates are timed,
+on one thread.
 """
 
 import sys
@@ -119,5 +120,7 @@ def main(folder: Path, given: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    # Threads that wait for each other make timings depend on whatever else the machine does.
+    torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), sys.argv[1:])
