@@ -94,24 +94,22 @@ class _Judgement:
         nearest = int((self.scores.fit[row] - self.reading.discount).argmax())
         clause = self.reading.segments[match.segment].text
         cosine = float(self.reading.cosines[row].max())
-        score, rival = float(self.scores.needed[row]), self._rival(row, nearest)
-        gap = document.gap or ("instruction" if self.foreign else "")
-        known_by_use = not self.foreign and self.scores.features["uses"][row] >= np.log1p(KNOWN_USES)
+        score, likely, gap = float(self.scores.needed[row]), bool(self.believed[row]), self._gap(row)
         readable = self.multilingual if self.foreign else document.named or (gap == "foreign" and self.multilingual)
-        # Without documentation, only the rest of the gold set can show that a tool has nothing to do.
-        idle = bool(gap and readable and not self.open and self.believed.any() and not self.believed[row])
-        if idle:
-            rival = int(np.where(self.believed, self.scores.fit[:, nearest], -1).argmax())
+        known_by_use = not self.foreign and self.scores.features["uses"][row] >= np.log1p(KNOWN_USES)
+        rival = None
+        if gap and readable and not likely and not self.open and self.believed.any():
+            # Without documentation, only the rest of the gold set can show that a tool has nothing to do.
             explanation = explanations.idle(gap)
-        elif gap and not known_by_use:
-            score, rival = max(score, IGNORANCE), None
-            explanation = explanations.unjudged(gap, clause)
+            rival = self._rival(row, nearest)
+        elif gap and not known_by_use and score < IGNORANCE:
+            score, explanation = IGNORANCE, explanations.unjudged(gap, clause)
         else:
-            rival = rival if self.scores.redundant[row] >= REDUNDANT else None
+            rival = self._rival(row, nearest) if self.scores.redundant[row] >= REDUNDANT else None
             explanation = explanations.judged(
                 score,
-                bool(self.believed[row]),
-                clause if self.believed[row] else self.reading.segments[nearest].text,
+                likely,
+                clause if likely else self.reading.segments[nearest].text,
                 sorted(document.words.intersection(content_words(clause))),
                 "" if rival is None else self.tools[rival].title,
             )
@@ -128,6 +126,12 @@ class _Judgement:
             undocumented=bool(gap),
             explanation=explanation,
         )
+
+    def _gap(self, row: int) -> str:
+        """What keeps the machine from reading the pair, if anything. A multilingual encoder can find a match
+        across languages, but the shared words that the model also counts on are then missing."""
+        gap = self.documents[self.reading.gold[row]].gap or ("instruction" if self.foreign else "")
+        return "" if gap != "blank" and self.multilingual and self.believed[row] else gap
 
     def _rival(self, row: int, nearest: int) -> int | None:
         """The likelier gold tool that best serves this tool's nearest request."""

@@ -8,8 +8,8 @@ MAX_PARTS = 6
 
 _ADDITION = re.compile(r",? (?:along with|as well as|together with|followed by) | by (?=\w{3,}ing )")
 _EXAMPLES = re.compile(r",? (?:including|such as) |, like |: ")
-_SEPARATOR = re.compile(r",? (?:and|or) |(?<![\d°]), (?!\d)|, (?=(?:an?|the|some) )|, (?:und|et|y|e|en) |[、，]")
-_CONJUNCTION = re.compile(r" (?:and|or) |, (?:und|et|y|e|en) |[、，]")
+_SEPARATOR = re.compile(r",? (?:and|or) |(?<![\d°]), (?!\d)|, (?=(?:an?|the|some) )|[、，]")
+_CONJUNCTION = re.compile(r" (?:and|or) |[、，]")
 _PREPOSITION = re.compile(rf" {PREPOSITION} ")
 _RANGE = re.compile(r"\bbetween(?: \S+){1,4} and ")
 

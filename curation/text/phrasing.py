@@ -60,6 +60,7 @@ NEXT_CLAUSE = _pattern(
     rf"(?={_ADVERB}(?:{_WISH}\b|{_POLITE}\b|{_COMMAND}))"
     r"|,? and (?=(?:also|then|finally|would like|need|want|how to)\b)"
     rf"|, and (?={_QUESTION})|, (?=what\b|is there\b)|,? while (?=\w+ing )"
+    r"|, (?:und|et|y|e|en) (?=[^\W\d]{2})(?!(?:and|or|al|is|route)\b)"
 )
 ADDITIVE = _pattern(rf"{_ADDITIVE}\b|(?:\S+ ){{1,4}}also\b")
 WISH = _pattern(rf"(?:{_ADDITIVE},? )*{_ADVERB}(?:{_WISH}|would like|need|want)\b")

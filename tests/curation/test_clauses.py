@@ -26,6 +26,7 @@ from curation.text.spelling import WORD
         ("Check and cancel my order.", ["Check and cancel my order"]),
         ("I collect stamps.", ["I collect stamps"]),
         ("Vorhersage für Bern, bitte. Wann fährt der Zug?", ["Vorhersage für Bern, bitte", "Wann fährt der Zug"]),
+        ("Wie ist das Wetter in Bern, und wann fährt der Zug?", ["Wie ist das Wetter in Bern", "Wann fährt der Zug"]),
         ("今天天气怎么样？订一张火车票。", ["今天天气怎么样", "订一张火车票"]),
         ("Please?", ["Please?"]),
     ],

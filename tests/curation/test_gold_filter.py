@@ -10,6 +10,7 @@ from curation.progress import silent
 from curation.scoring.allowance import Allowance
 from curation.scoring.assessor import Assessor
 from curation.scoring.contest import contest
+from curation.scoring.space import Space
 from curation.settings import DEFAULT_ENCODER, Settings
 from curation.teachers.local import LocalTeacher
 from store import sources
@@ -187,3 +188,20 @@ def test_a_reason_names_a_threshold_that_overrules_it():
         "content_word",
         "Serves it. Its score is below the threshold of 0.95.",
     )
+
+
+def test_another_encoder_is_centred_so_that_unrelated_texts_stay_apart():
+    space = Space(DEFAULT_ENCODER, reference=[1.0])
+    weather, outlook, tax = space.encode(["Weather forecast", "Rain outlook for tomorrow", "File a tax return"])
+    assert not space.multilingual
+    assert weather @ outlook > 0.4 > 0.1 > weather @ tax
+
+
+def test_a_project_without_a_training_split_still_gets_its_allowance(tmp_path):
+    rows = [
+        {"id": mood, "instruction": f"I feel {mood} and want to get away.", "gold": ["rail", "bed"], "split": "test"}
+        for mood in ("tired", "bored", "restless", "gloomy", "stuck")
+    ]
+    assessor, instructions = open_assessor(tmp_path / "project", write_data(tmp_path / "data", instructions=rows))
+    reading = assessor.scorer.read(instructions)["tired"]
+    assert assessor.scorer.features(reading)[0]["allowance"].min() > 1
