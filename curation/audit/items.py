@@ -52,7 +52,7 @@ def _item(case: Case, decisions: list[Decision], verdicts: dict[str, Verdict], a
     if queue in BLIND:
         return Item(case.instruction, marks, note)
     proposed = {
-        tool: "needed" if verdict.kept else str(verdict.doubt)
+        tool: "needed" if verdict.kept else "redundant" if verdict.stage == "decomposition" else str(verdict.doubt)
         for tool, verdict in verdicts.items()
         if tool not in case.instruction.contested
     }
