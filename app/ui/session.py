@@ -10,6 +10,7 @@ import streamlit as st
 
 from curation.audit import access
 from curation.catalog import Catalog
+from curation.pipeline import Curator
 from curation.settings import Settings
 from store import sources, versions
 from store.links import Person
@@ -33,6 +34,11 @@ def project() -> Project:
 
 def settings() -> Settings:
     return Settings.load(folder())
+
+
+def recipe() -> str:
+    """Names the present data and settings, as trajectories are marked with it."""
+    return Curator(project(), settings()).recipe
 
 
 def catalog() -> Catalog:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from curation.catalog import Catalog
 from curation.export.folder import MANIFEST, ExportFolder
-from curation.export.rows import rows_for
+from curation.export.rows import Rows, rows_for
 from curation.settings import ExportSettings
 from store import cases, judgements, samples
 from store.project import Project
@@ -28,7 +28,13 @@ class Preview(NamedTuple):
     exact: bool
 
 
-def preview(project: Project, catalog: Catalog, settings: ExportSettings) -> Preview:
+def uncurated(project: Project, recipe: str) -> set[str]:
+    """Instructions that wait for `curate`. Those that only wait for a decision to be worked in do not."""
+    return set(cases.untaught(project, recipe)).difference(cases.overruled(project))
+
+
+def preview(project: Project, catalog: Catalog, settings: ExportSettings, recipe: str) -> Preview:
+    waiting = uncurated(project, recipe)
     found, sizes = cases.load(project, samples.instruction_ids(project, SAMPLE)), judgements.split_sizes(project)
     sampled = Counter(case.instruction.split for case in found)
     counts: dict[str, float] = defaultdict(float)
@@ -38,6 +44,8 @@ def preview(project: Project, catalog: Catalog, settings: ExportSettings) -> Pre
         split, decided = case.instruction.split, case.trajectory.decided if case.trajectory else case.decided
         exact &= decided == case.decided
         rows = rows_for(case.model_copy(update={"decided": decided}), catalog, settings)
+        if case.instruction.id in waiting:
+            rows = Rows(held=["pending"])
         weight = sizes[split] / sampled[split]
         for reason in rows.held:
             held[reason] += weight

@@ -80,7 +80,7 @@ def test_a_leak_is_traced_ruled_on_and_edited_away(served, visit):
     expect(rewrite).to_contain_text("no leak found")
     page.get_by_text("Word diff").click()
     expect(rewrite.locator(".changed").last).to_contain_text("one city")
-    page.get_by_text("History").click()
+    page.get_by_text("History", exact=True).click()
     expect(page.get_by_text("so I will ask SkyCast")).to_be_visible()
 
     (row,) = (

@@ -86,7 +86,7 @@ def test_an_owner_invites_people_and_asks_the_teacher_again(served, visit):
     expect(page.get_by_text("scripted finds")).to_be_visible()
     rewrite.get_by_role("button", name="Undo my change").click()
     expect(rewrite.get_by_role("button", name="Undo my change")).to_have_count(0)
-    page.get_by_text("History").click()
+    page.get_by_text("History", exact=True).click()
     expect(page.get_by_text("Calls to the teacher")).to_be_visible()
 
 

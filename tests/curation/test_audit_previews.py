@@ -24,9 +24,10 @@ def test_the_sample_never_goes_into_a_project_of_other_data(imported):
 
 def test_the_preview_of_a_small_project_is_its_export(demo):
     export = ExportFolder(demo.folder / "export")
-    coming = preview(demo, export.catalog, export.settings.export)
+    coming = preview(demo, export.catalog, export.settings.export, Curator(demo, Settings()).recipe)
     assert {name: coming.counts.get(name, 0) for name in export.manifest["counts"]} == export.manifest["counts"]
     assert coming.held == export.manifest["held_back"]
+    assert preview(demo, export.catalog, export.settings.export, "another recipe").held.keys() == {"pending"}
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,11 @@ def show() -> None:
     total = sum(judgements.split_sizes(session.project()).values())
     # Single decisions would not show in an estimate.
     sources = ("tools", "instructions", "trajectories") + ("decisions",) * (total <= SAMPLE)
-    coming = session.cached(_preview, settings.export, on=sources)
+    coming = session.cached(_preview, settings.export, session.recipe(), on=sources)
+    if coming.held.get("pending"):
+        display.notice(
+            "Some instructions are not curated under the present settings. Curate them on the Data page.", "warn"
+        )
     left, right = st.columns(2, gap="medium")
     with left:
         _contents(coming, last, total)
@@ -71,8 +75,8 @@ def _options(settings: Settings) -> Settings:
         )
 
 
-def _preview(project: Project, settings: ExportSettings) -> Preview:
-    return preview(project, session.catalog(), settings)
+def _preview(project: Project, settings: ExportSettings, recipe: str) -> Preview:
+    return preview(project, session.catalog(), settings, recipe)
 
 
 def _contents(coming: Preview, last: ExportFolder | None, total: int) -> None:

@@ -56,14 +56,14 @@ def _review() -> None:
     with bar:
         _steps(_matching(choice), item)
         st.space("stretch")
-        diff = st.toggle("Word diff")
+        diff, history = st.toggle("Word diff"), st.toggle("History")
     if not case or not case.trajectory:
         display.empty("No trajectory", f"{item} is not in the project, or is not curated yet.")
         return
     display.render("trajectories.head", case=case)
-    _passages(case.trajectory, case.revisions, diff)
-    if st.toggle("History"):
+    if history:
         show_history(case)
+    _passages(case.trajectory, case.revisions, diff)
 
 
 def _steps(ids: pl.Series, item: str) -> None:

@@ -4,6 +4,7 @@ import streamlit as st
 
 from app.ui import display, jobs, session
 from app.ui.navigation import page
+from curation.audit.preview import uncurated
 from curation.audit.summary import audit_summary, standing
 from curation.health import health
 from store import listings, replies
@@ -31,8 +32,8 @@ def show() -> None:
             ("Rewrites that leak", counts["leaky_rewrites"], f"against {counts['leaky_drafts']:,} drafts"),
         ]
     )
-    if counts["pending"]:
-        _next_step(f"{counts['pending']:,} instructions are not curated yet.", "warn", "data", "Curate")
+    if waiting := len(session.cached(uncurated, session.recipe())):
+        _next_step(f"Instructions not curated under the present settings: {waiting:,}.", "warn", "data", "Curate")
     summary = session.cached(audit_summary)
     if summary["checked"]:
         _next_step(standing(summary), "good", "estimates", "See the estimates")
