@@ -28,10 +28,8 @@ def clause_spans(text: str, clause: str, tag: Tag) -> Iterator[tuple[int, int, T
     """Where a clause comes from. It may have been trimmed, or joined from two parts of the text."""
     words = list(WORD.finditer(text))
     matcher = SequenceMatcher(None, [w[0].lower() for w in words], WORD.findall(clause.lower()), autojunk=False)
-    blocks = matcher.get_matching_blocks()
-    longest = max(block.size for block in blocks)
-    for at, _, size in blocks:
-        if size and size >= min(longest, 2):
+    for at, _, size in matcher.get_matching_blocks():
+        if size > 1 or (size and stems(words[at][0])):
             yield words[at].start(), words[at + size - 1].end(), tag
 
 
