@@ -1,5 +1,7 @@
 """The `goldsift` command."""
 
+import gc
+import os
 import sys
 
 import click
@@ -13,8 +15,16 @@ from store.errors import GoldsiftError
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="goldsift")
-def goldsift() -> None:
+@click.pass_context
+def goldsift(context: click.Context) -> None:
     """Curate the data that teaches small language models to select tools."""
+    # Curation makes millions of small records and hardly any cycles, so collecting often only costs time.
+    gc.set_threshold(50_000)
+    # The encoder's threads need the interpreter only for moments, and should not wait 5 ms for each.
+    sys.setswitchinterval(0.0005)
+    if context.invoked_subcommand != "train":
+        # Idle BLAS threads spin on the cores that the encoder needs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main() -> None:

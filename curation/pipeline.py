@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from curation import leakage
 from curation.catalog import Catalog
 from curation.flow import Flow, Job, Result
-from curation.leakage import detector
 from curation.progress import Progress, silent
 from curation.scoring.recipe import assessment_recipe
 from curation.settings import Settings
@@ -27,6 +27,7 @@ from store.replies import Usage
 
 if TYPE_CHECKING:
     from curation.checks import Checks
+    from curation.leakage.detector import LeakDetector
     from curation.retrieval.base import Retriever
     from curation.scoring.assessor import Assessor
     from curation.teachers.llm.memory import Memory
@@ -61,7 +62,7 @@ class Curator:
         self.assessment_recipe = assessment_recipe(project, settings)
         self.recipe = digest(
             VERSION,
-            detector.VERSION,
+            leakage.VERSION,
             self.assessment_recipe,
             settings.model_dump(include={"filter", "retriever"}),
             settings.teacher.identity(),
@@ -81,8 +82,10 @@ class Curator:
         return open_retriever(self.catalog, self.settings.retriever, self.settings.encoder)
 
     @cached_property
-    def detector(self) -> "detector.LeakDetector":
-        return detector.LeakDetector(self.catalog, self.settings.encoder)
+    def detector(self) -> "LeakDetector":
+        from curation.leakage.detector import LeakDetector
+
+        return LeakDetector(self.catalog, self.settings.encoder)
 
     def curate(self, limit: int | None = None, only: Collection[str] | None = None) -> int:
         """Brings the project, or `only` these instructions, up to date, and returns how many that took.

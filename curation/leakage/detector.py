@@ -9,9 +9,6 @@ from curation.leakage.names import NameFinder
 from curation.leakage.passage import Passage, Span, passage
 from store.records import Leak, LeakKind, Substep, TextField
 
-# Raise it when a change to the code changes what is flagged.
-VERSION = 2
-
 
 class LeakDetector:
     def __init__(self, catalog: Catalog, encoder: str) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from store.records import Instruction
 DISCOUNT = {"request": 0.0, "goal": 0.07, "context": 0.2}
 # How sharply a tool's attention goes to its best segment.
 TEMPERATURE = 0.07
-BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -41,17 +41,13 @@ class Reading:
 
 
 def read(instructions: Sequence[Instruction], documents: Documents) -> Iterator[Reading]:
-    """Each instruction must have some gold that the catalog holds."""
+    """Give it a few dozen instructions at a time, each with some gold that the catalog holds."""
     cuts = [segments(instruction.instruction) for instruction in instructions]
     vectors = documents.space.encode([segment.text for cut in cuts for segment in cut])
     edges = np.cumsum([0, *map(len, cuts)])
-    for first in range(0, len(cuts), BATCH):
-        last = min(first + BATCH, len(cuts))
-        cosines = vectors[edges[first] : edges[last]] @ documents.vectors.T
-        for index in range(first, last):
-            start, end = edges[index : index + 2]
-            own = cosines[start - edges[first] : end - edges[first]]
-            yield _read(instructions[index], cuts[index], vectors[start:end], own, documents)
+    cosines = vectors @ documents.vectors.T
+    for instruction, cut, (start, end) in zip(instructions, cuts, pairwise(edges), strict=True):
+        yield _read(instruction, cut, vectors[start:end], cosines[start:end], documents)
 
 
 def known_gold(instruction: Instruction) -> list[str]:

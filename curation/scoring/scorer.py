@@ -1,6 +1,7 @@
 """Turns instructions into features and probabilities, in the light of the project's training split."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from store.records import Instruction
 
 # The most training instructions to learn from, which bounds memory and the wait for the first verdict.
 SAMPLE = 5000
-CHUNK = 500
+CHUNK, PART = 1000, 32
 
 
 class Scores(NamedTuple):
@@ -64,7 +65,11 @@ class Scorer:
         """By id. An instruction none of whose gold is in the catalog has no reading."""
         known = {i.id: r for i in instructions if (r := self._sample.get(i.id)) and r.instruction == i}
         new = [instruction for instruction in instructions if instruction.id not in known and known_gold(instruction)]
-        return known | {reading.instruction.id: reading for reading in read(new, self.documents)}
+        # Two parts at a time, so that Python works on one while the encoder works on the other.
+        parts = (new[start : start + PART] for start in range(0, len(new), PART))
+        with ThreadPoolExecutor(2) as pool:
+            found = pool.map(lambda part: list(read(part, self.documents)), parts)
+            return known | {reading.instruction.id: reading for readings in found for reading in readings}
 
     def features(self, reading: Reading) -> tuple[Features, np.ndarray]:
         features, profile = self._usage.features(reading)

@@ -29,6 +29,8 @@ def clauses(instruction: str) -> list[str]:
     return [segment.text for segment in segments(instruction) if segment.whole and segment.role == "request"]
 
 
+# Scoring cuts an instruction, and the local teacher cuts it again a few thousand instructions later.
+@lru_cache(maxsize=8192)
 def segments(instruction: str) -> list[Segment]:
     """Every clause, followed by its parts. No text comes twice, and at least one is a request."""
     found: dict[str, Segment] = {}

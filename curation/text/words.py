@@ -22,6 +22,8 @@ def stem(word: str) -> str:
     return _stemmer().stem(word)
 
 
+# A clause is stemmed for scoring, for each search and for its reasoning.
+@lru_cache(maxsize=32_768)
 def stems(text: str) -> list[str]:
     return [stem(word) for word in content_words(text)]
 
