@@ -7,6 +7,7 @@ Every labelled text, draft or rewrite, is scored as if it were the rewrite about
 import json
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -35,14 +36,21 @@ def detector(catalog: Catalog) -> LeakDetector:
 
 def examples(text: LabelledText) -> list[tuple[Clause, bool]]:
     """The clauses that the rules leave to the weights, but for those that hold a leak of another kind."""
-    finder, written, known = detector(text.catalog), Passage(text.text), Passage(text.instruction)
-    certain = [span for spans in finder.certain_spans(written, known, text.gold).values() for span in spans]
+    finder, written = detector(text.catalog), Passage(text.text)
+    certain = finder.certain_spans(written, Passage(text.instruction), text.gold)
+    known = Passage(" ".join([text.instruction, *text.substeps]))
     found = []
-    for clause in finder.details.clauses(written, known, text.gold, certain):
+    for clause in finder.details.clauses(written, known, text.gold, [s for spans in certain.values() for s in spans]):
         kinds = {kind for kind, start, end in text.leaks if clause.span.overlaps(Span(start, end))}
         if not kinds or "doc" in kinds:
             found.append((clause, bool(kinds)))
     return found
+
+
+def substeps_of(texts: Sequence[LabelledText]) -> list[LabelledText]:
+    """The labelled plans' substeps, none of which is labelled as leaking."""
+    plans = {text.instruction_id: text for text in texts}.values()
+    return [replace(plan, text=substep, substeps=[], leaks=[]) for plan in plans for substep in plan.substeps]
 
 
 def fit(rows: Sequence[tuple[Clause, bool]]) -> dict[str, float]:
@@ -61,7 +69,8 @@ def cross_validated(texts: Sequence[LabelledText], rows: Sequence[list[tuple[Cla
     flags = []
     for text, fold in zip(texts, folds, strict=True):
         detector(text.catalog).details.weights = weights[fold]
-        leaks = detector(text.catalog).check_plan_text("rewrite", None, text.text, text.instruction, text.gold)
+        context = text.instruction, text.gold, text.substeps
+        leaks = detector(text.catalog).check_plan_text("rewrite", None, text.text, *context)
         flags.append([Span(leak.start, leak.end) for leak in leaks])
     return flags
 
@@ -92,10 +101,12 @@ def figures(texts: Sequence[LabelledText], flags: Flags) -> list[str]:
 
 def main() -> None:
     texts = labelled_texts()
-    rows = list(map(examples, texts))
+    substeps = substeps_of(texts)
+    rows = list(map(examples, texts + substeps))
     if "--fit" in sys.argv:
         WEIGHTS.write_text(json.dumps(fit([row for own in rows for row in own]), indent=2) + "\n")
-    flags = cross_validated(texts, rows)
+    flags = cross_validated(texts + substeps, rows)
+    flags, substep_flags = flags[: len(texts)], flags[len(texts) :]
     unread = [at for at, text in enumerate(texts) if text.unread]
     results = {
         "a gold name as a substring": figures(texts, [gold_names(text, bool) for text in texts]),
@@ -111,6 +122,7 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, cells in results.items():
         print(f"| {name} | {' | '.join(cells)} |")
+    print(f"\nClean substeps flagged: {sum(map(bool, substep_flags))} of {len(substeps)}.")
 
 
 if __name__ == "__main__":

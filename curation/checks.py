@@ -1,5 +1,7 @@
 """The leak detector, applied to the texts of one instruction."""
 
+from collections.abc import Sequence
+
 from curation import revisions
 from curation.leakage.detector import LeakDetector
 from store.records import Case, Leak, Substep, TextField, Trajectory, digest
@@ -17,11 +19,13 @@ class Checks:
         self.seen = list(dict.fromkeys([*given, *case.curated_gold([])]))
         self._found: dict[tuple[str, ...], list[Leak]] = {}
 
-    def plan_text(self, field: TextField, text: str) -> list[Leak]:
-        if text and (field, text) not in self._found:
+    def plan_text(self, field: TextField, text: str, substeps: Sequence[str] = ()) -> list[Leak]:
+        """A draft or a rewrite comes with the substeps that it explains."""
+        key = field, text, *substeps
+        if text and key not in self._found:
             index = 0 if field == "substep" else None
-            self._found[field, text] = self.detector.check_plan_text(field, index, text, self.instruction, self.seen)
-        return self._found.get((field, text), [])
+            self._found[key] = self.detector.check_plan_text(field, index, text, self.instruction, self.seen, substeps)
+        return self._found.get(key, [])
 
     def select_reasoning(self, substep: Substep, reasoning: str) -> list[Leak]:
         key = "select", substep.tool, substep.text, reasoning
@@ -44,9 +48,10 @@ class Checks:
 
     def leaks(self, trajectory: Trajectory) -> list[Leak]:
         """Those of all texts, as people have ruled on them."""
+        steps = [substep.text for substep in trajectory.substeps]
         texts: list[tuple[TextField, int | None, str, list[Leak]]] = [
-            ("draft", None, "", self.plan_text("draft", trajectory.draft)),
-            ("rewrite", None, "", self.plan_text("rewrite", trajectory.rewrite)),
+            ("draft", None, "", self.plan_text("draft", trajectory.draft, steps)),
+            ("rewrite", None, "", self.plan_text("rewrite", trajectory.rewrite, steps)),
         ]
         for index, substep in enumerate(trajectory.substeps):
             texts.append(("substep", index, substep.tool, self.plan_text("substep", substep.text)))

@@ -43,12 +43,13 @@ _CLAUSE_END = re.compile(
     r"[.!?]+[*\"'”’)]*(?:\s+|$)|[;\n]|\s[-–—]\s|—"
     r"|,\s(?=(?:and )?(?:so|but|then|since|because|although|though|while|I)\b)"
 )
+_PURPOSE_END = re.compile(r"[.!?:;(]\s?|\n|\b(?:with|including|includes|such as|like|which|that)\b")
 _IDENTIFIER = re.compile(r"\b[A-Za-z][A-Za-z\d]*(?:_[A-Za-z\d]+)+\b|\b[a-z][a-z\d]+(?:[A-Z][a-z\d]*)+\b")
 _ARGUMENT = re.compile(r"(?:`|\b(?:as|parameter|param|argument|field|key) )(\w+)(?=[`,.;)]| (?:and|to|set)\b|$)")
 # Statements of how a tool behaves, as against what the planner means to do.
 _BEHAVIOUR = re.compile(
     r"\b(?:(?:comes?|came|arrives?|sent|delivered|returned|served) (?:back|in|as|with|split|\w+ed)"
-    r"|returns|accepts|expects|requires|takes(?! care)|wants an?|needs (?:an?|the)"
+    r"|returns|accepts|expects|requires|(?:which|it|call that|lookup|endpoint) (?:takes|wants|needs)"
     r"|supports|includes|carries|holds|contains|reports|gives|lists|offers|allows"
     r"|lets (?:me|you|us)|defaults?|optional(?:ly)?|cap(?:s|ped)|max(?:imum|es)?|minimum"
     r"|at most|up to|at a time|tops out"
@@ -89,6 +90,8 @@ class Documentation:
             terms = [term for term in map(_term, pieces(text)) if term]
             self.origins = dict.fromkeys(terms, origin) | self.origins
             self.pairs.update(pairwise(terms))
+        # The first words of a description say what the tool is for.
+        self.purpose = set(map(_term, pieces(_PURPOSE_END.split(tool.description)[0])[:12]))
         self.named = {_term(word) for word in pieces(tool.title)}
         self.parameter_names = {parameter.name.lower() for parameter in tool.parameters}
         self.sentences = [s for s in [*_CLAUSE_END.split(tool.description), *parameters] if len(s) > 15][:24]
@@ -159,14 +162,20 @@ class DetailFinder:
         words = text.text[whole.start : whole.end]
         behaviour = [m for m in _BEHAVIOUR.finditer(words) if not known.spells("".join(pieces(m[0])))]
 
+        about_tool, as_a_fact = bool(_ABOUT_TOOL.search(words)), bool(_AS_A_FACT.search(words))
+        describes = bool(behaviour) or about_tool or as_a_fact
+
         def borrowed(tool: Documentation) -> dict[int, str]:
-            return {at: term for at, term in new.items() if term in tool.origins and term not in tool.named}
+            # Whoever puts a request in other words hits on those that say what its tool is for.
+            free = tool.named if describes else tool.named | tool.purpose
+            return {at: term for at, term in new.items() if term in tool.origins and term not in free}
 
         tool = max(tools, key=lambda tool: sum(map(self._rarity, set(borrowed(tool).values()))))
         found = borrowed(tool)
-        if not found and not behaviour:
-            return None
         terms = set(found.values())
+        # One word in common with a document is chance, unless the clause describes a tool.
+        if len(terms) < 2 - describes and not behaviour:
+            return None
         rarities = [self._rarity(term) for term in terms]
         inside = [_term(w) for at, w in enumerate(text.words) if whole.start <= text.places[at][0] < whole.end]
         pairs = {pair for pair in pairwise(filter(None, inside)) if pair in tool.pairs and terms.intersection(pair)}
@@ -182,8 +191,8 @@ class DetailFinder:
             "number": any(term.isdigit() for term in terms),
             "new_number": any(term.isdigit() for term in new.values()),
             "behaviour": min(len(behaviour), 2),
-            "about_tool": bool(_ABOUT_TOOL.search(words)),
-            "as_a_fact": bool(_AS_A_FACT.search(text.text, max(whole.start - 2, 0), whole.end)),
+            "about_tool": about_tool,
+            "as_a_fact": as_a_fact,
             "hedged": bool(_HEDGED.search(words)),
             "like_documentation": max(likeness.values()),
             "like_instruction": float(clause @ instruction),

@@ -16,14 +16,22 @@ class LeakDetector:
         self.details = DetailFinder(catalog, encoder)
 
     def check_plan_text(
-        self, field: TextField, index: int | None, text: str, instruction: str, gold: Sequence[str]
+        self,
+        field: TextField,
+        index: int | None,
+        text: str,
+        instruction: str,
+        gold: Sequence[str],
+        substeps: Sequence[str] = (),
     ) -> list[Leak]:
-        """For a draft, a rewrite or a substep: the student sees only the instruction when it writes these."""
+        """For a draft, a rewrite or a substep: the student sees only the instruction when it writes these.
+        Reasoning may echo the words of its `substeps`, which are checked in their own right."""
         if text.casefold() in instruction.casefold():
             return []
         written, known = Passage(text), passage(instruction)
         found = self.certain_spans(written, known, gold)
-        found["doc"] += self.details.likely(written, known, gold, [span for spans in found.values() for span in spans])
+        flagged = [span for spans in found.values() for span in spans]
+        found["doc"] += self.details.likely(written, passage(" ".join([instruction, *substeps])), gold, flagged)
         return _leaks(field, index, text, found)
 
     def certain_spans(self, text: Passage, instruction: Passage, gold: Sequence[str]) -> dict[LeakKind, list[Span]]:

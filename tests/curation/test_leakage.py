@@ -108,10 +108,17 @@ def test_talk_of_a_given_answer_is_found(detector, text):
         "I was given the town but not the dates.",
         "**Weather:** look at Bergen. **Search:** trains and ferries.",
         "The price of gold is not asked for.",
+        "The user wants a daily forecast, and needs a sleeper connection.",
     ],
 )
 def test_what_the_student_could_have_written_is_no_leak(detector, text):
     assert found(detector, text) == []
+
+
+def test_reasoning_may_echo_its_substeps(detector):
+    text, substep = "Then I'll note which readings include pollen and humidity.", "Get pollen and humidity readings"
+    assert found(detector, text)
+    assert not detector.check_plan_text("rewrite", None, text, INSTRUCTION, ["1"], [substep])
 
 
 def test_substeps_are_checked(detector):

@@ -84,7 +84,7 @@ class LlmLesson:
         )
         text = await self._ask(question)
         for number in range(1, PLAN_RETRIES + 1):
-            if not (leaks := self.checks.plan_text("rewrite", text)):
+            if not (leaks := self.checks.plan_text("rewrite", text, substeps)):
                 break
             text = await self._ask(question.noted(_complaint(number, leaks)))
         return text
