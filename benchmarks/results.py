@@ -22,7 +22,7 @@ SFT_STEPS, GRPO_STEPS, SAMPLE = 250, 12, 100
 WHOLE = "--split test --filter none"
 PROJECTS = {
     "g3": "{data}/toolbench-g3",
-    "g2": "{data}/toolbench/G2_category.json {data}/extra-tools.jsonl --split test",
+    "g2": "{data}/toolbench/G2_category.json --split test",
     "gorilla": f"{{data}}/gorilla/huggingface_api.jsonl {{data}}/gorilla/huggingface_eval.json {WHOLE}",
     "craft": f"{{data}}/craft/algebra.csv {WHOLE}",
     "taskbench": f"{{data}}/taskbench-ultratool {WHOLE}",

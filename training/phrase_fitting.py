@@ -14,7 +14,7 @@ from curation.text.clauses import segments
 
 NO_TOOL = -1
 EPOCHS, BATCH, FEWEST_STEPS = 6, 64, 60
-RATES = {"mix": 0.05, "projection": 0.1, "by_vector": 0.15, "by_term": 0.3}
+RATES = {"mix": 0.05, "by_vector": 0.15, "by_term": 0.3}
 # Keeps the first few gradients of a rare term or tool from moving it a whole step each.
 DAMPING = 0.01
 # In each batch some seen tools pose as new, and now and then all do, so that documentation alone stays enough.
@@ -65,7 +65,7 @@ def fit_phrases(
     columns = columns_of(lessons, tools)
     counts = Counter(term for item in lessons for terms in item.phrases.terms for term in terms)
     vocabulary = {term: row for row, (term, count) in enumerate(counts.most_common(MOST_TERMS)) if count > 1}
-    shapes = [(width, width), (2 * width, columns.max() + 2), (len(vocabulary), columns.max() + 2)]
+    shapes = [(2 * width, columns.max() + 2), (len(vocabulary), columns.max() + 2)]
     model = PhraseModel(vocabulary, np.array([1, 1, 0, 0], np.float32), *(np.zeros(s, np.float32) for s in shapes))
     squares = {name: np.full_like(getattr(model, name), DAMPING) for name in RATES}
 
@@ -93,7 +93,7 @@ def _update(
     pace: float,
 ) -> float:
     inputs = model.inputs([item.phrases for item in batch], documents)
-    errors = model.probabilities(inputs, documents, columns)
+    errors = model.probabilities(inputs, columns)
     answers = [right for item in batch for right in item.answers]
     loss = 0.0
     for row, right in zip(errors, answers, strict=True):
@@ -108,7 +108,6 @@ def _update(
     everything = slice(None)
     for name, rows, gradient in (
         ("mix", everything, np.tensordot(inputs.matches, errors[:, :-1], 2)),
-        ("projection", everything, inputs.vectors[:, : len(model.projection)].T @ (errors[:, :-1] @ documents.vectors)),
         ("by_vector", everything, inputs.vectors.T @ own),
         ("by_term", used, inputs.terms[:, used].T @ own),
     ):

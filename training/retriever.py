@@ -94,7 +94,7 @@ def _fit_sets(
         inputs = model.inputs([item.phrases], documents)
         # Every fourth instruction is also judged as if no tool had been seen, for the sake of other catalogs.
         for known in [columns] if index % 4 else [columns, np.full_like(columns, -1)]:
-            options = subsets(model.probabilities(inputs, documents, known)[: item.own], known, services, company)
+            options = subsets(model.probabilities(inputs, known)[: item.own], known, services, company)
             (right,) = (options.members == np.isin(options.tools, item.gold)).all(axis=1).nonzero()
             if len(right):
                 tables.append(options.features)

@@ -22,7 +22,7 @@ from store.errors import GoldsiftError
 from store.records import Tool
 
 WEIGHTS, FACTS = "retriever.npz", "retriever.json"
-_PHRASE_WEIGHTS = ("mix", "projection", "by_vector", "by_term")
+_PHRASE_WEIGHTS = ("mix", "by_vector", "by_term")
 # How likely a tool that is not on the shortlist is taken to be needed.
 OUTSIDER = 0.01
 
@@ -114,7 +114,7 @@ class Trained(Retriever):
     def _read_anew(self, instruction: str, substeps: tuple[str, ...]) -> _Reading:
         (phrases,) = read_phrases(self.fitted.encoder, [(instruction, substeps)])
         model = self.fitted.phrases
-        p = model.probabilities(model.inputs([phrases], self._documents), self._documents, self._columns)
+        p = model.probabilities(model.inputs([phrases], self._documents), self._columns)
         options = subsets(p, self._columns, self._services, self._company)
         chances = softmax(options.features @ self.fitted.set_weights)
         needed = np.full(len(self.catalog), OUTSIDER, dtype=np.float32)

@@ -92,9 +92,8 @@ class Inputs(NamedTuple):
 @dataclass
 class PhraseModel:
     vocabulary: dict[str, int]
-    # Shared by all tools: the weight of each kind of match, and a map from phrases to documentation.
+    # Shared by all tools: the weight of each kind of match.
     mix: Vectors
-    projection: Vectors
     # A column for each tool seen in training, then one for "no tool".
     by_vector: Vectors
     by_term: Vectors
@@ -110,11 +109,10 @@ class PhraseModel:
         terms = csr_array((weights, *places), shape=(len(rows), len(self.vocabulary)))
         return Inputs(np.concatenate([phrases.vectors for phrases in batch]), terms, documents.matches(batch))
 
-    def probabilities(self, inputs: Inputs, documents: Documents, columns: NDArray[np.intp]) -> Vectors:
+    def probabilities(self, inputs: Inputs, columns: NDArray[np.intp]) -> Vectors:
         """Phrases by tools, with "no tool" last. `columns` has each tool's own column, or -1 for a new tool."""
         own = inputs.vectors @ self.by_vector + inputs.terms @ self.by_term
         shared = np.tensordot(self.mix, inputs.matches, 1)
-        shared += inputs.vectors[:, : len(self.projection)] @ self.projection @ documents.vectors.T
         logits = np.column_stack([shared + own[:, columns] * (columns >= 0), own[:, -1]])
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
