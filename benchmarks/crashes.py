@@ -30,7 +30,7 @@ REFUSED = 3
 # Steps are forked with their libraries loaded, so that a kill falls into the work and not into start-up.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["benchmarks.crashes", "curation.stages", "curation.scoring.assessor", "nltk", "pandas"]
+    ["curation.export.writer", "curation.stages", "curation.scoring.assessor", "nltk", "pandas"]
 )
 
 Step = Callable[[Path], object]
