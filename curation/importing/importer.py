@@ -10,7 +10,7 @@ from curation.catalog import summary
 from curation.importing.batch import Arrival, ImportOptions, gather_instructions, gather_tools, resolved
 from curation.importing.names import ToolNames
 from curation.importing.report import ImportReport
-from curation.importing.splits import assign_split
+from curation.importing.splits import assign_split, split_by_file
 from curation.progress import Progress, silent
 from curation.readers.entries import InstructionEntry, ToolEntry
 from curation.text.duplicates import best_matches, exact_repeats
@@ -31,8 +31,9 @@ def import_paths(
     report = ImportReport(sources=[path.resolve().name for path in paths])
     tool_entries: list[ToolEntry] = []
     instruction_entries: list[InstructionEntry] = []
+    columns: set[str] = set()
     for path in paths:
-        for count, found in enumerate(readers.read(path, options.columns)):
+        for count, found in enumerate(readers.read(path, options.columns, columns)):
             if count % 5000 == 0:
                 progress("Importing", 0, STEPS, f"reading {path.name}" + (f", {count:,} records" if count else ""))
             if isinstance(found, ToolEntry):
@@ -41,6 +42,8 @@ def import_paths(
                 instruction_entries.append(found)
             else:
                 report.left_out[found.what] += 1
+    readers.check_columns(options.columns, columns)
+    split_by_file(instruction_entries)
 
     progress("Importing", 1, STEPS, "resolving gold")
     known = sources.tools(Project(folder)) if Project.exists(folder) else []

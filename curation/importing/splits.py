@@ -1,7 +1,31 @@
 """Gives a split to the instructions that lack one. The hash is of the wording, so repeats stay together."""
 
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import get_args
+
+from curation.readers.entries import InstructionEntry, split_name
 from curation.text.spelling import wording
 from store.records import Split, digest
+
+
+def split_by_file(entries: Sequence[InstructionEntry]) -> None:
+    """`train.jsonl` beside `test.jsonl` names the splits. A lone `test.csv` may be anything, and names none."""
+    named = {source: _named_split(source) for source in {entry.source for entry in entries}}
+    if len(set(named.values()) - {None}) > 1:
+        for entry in entries:
+            entry.split = entry.split or named[entry.source]
+
+
+def _named_split(source: str) -> Split | None:
+    """From a word of the file's name, or else its folder's whole name."""
+    path = PurePosixPath(source)
+    for words in (re.findall("[a-z]+", path.stem.lower()), [path.parent.name]):
+        found: list[Split] = [split for split in get_args(Split) if split in map(split_name, words)]
+        if len(found) == 1:
+            return found[0]
+    return None
 
 
 def assign_split(text: str, given: Split | None, has_validation: bool) -> Split:

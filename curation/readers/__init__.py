@@ -1,6 +1,6 @@
 """Recognises each path's format and reads it. To add a format, write its module and list it here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from curation.readers import (
     toolbench_retrieval,
 )
 from curation.readers.entries import FolderReader, Found, LeftOut, Row, RowReader
-from curation.readers.files import SUFFIXES, Unrecognised, read_rows
+from curation.readers.files import SUFFIXES, Unrecognised, field_name, read_rows
 from store.errors import GoldsiftError
 
 # The first that recognises a file reads it, so the particular come before the general.
@@ -25,16 +25,30 @@ ROW_READERS: list[RowReader] = [toolbench, gorilla, craft, taskbench, chat_logs,
 FOLDER_READERS: list[FolderReader] = [beir, toolbench_retrieval]
 
 
-def read(path: Path, columns: Mapping[str, str] | None = None) -> Iterator[Found]:
+def read(path: Path, columns: Mapping[str, str] | None = None, seen: set[str] | None = None) -> Iterator[Found]:
+    """`seen` collects the names of the files' columns."""
+    seen = set() if seen is None else seen
     if not path.exists():
         raise GoldsiftError(f"{path} does not exist.")
     if not path.is_dir():
-        yield from _read_file(path, columns)
+        yield from _read_file(path, columns, seen)
     elif reader := next((reader for reader in FOLDER_READERS if reader.recognises(path)), None):
-        yield from reader.read(path)
+        with _shape_errors(str(path)):
+            yield from reader.read(path)
     else:
         for file in _data_files(path):
-            yield from _read_file(file, columns)
+            yield from _read_file(file, columns, seen)
+
+
+def check_columns(columns: Mapping[str, str], seen: Iterable[str]) -> None:
+    """A mapping that took no effect would lose a column, such as the split, without a word."""
+    fields = dict.fromkeys([*plain.TOOL_FIELDS, *plain.INSTRUCTION_FIELDS, "messages", "tools"])
+    present = set(map(field_name, seen))
+    for field, column in columns.items():
+        if field not in fields:
+            raise GoldsiftError(f"--column: there is no field {field}. Choose from {', '.join(fields)}.")
+        if field_name(column) not in present:
+            raise GoldsiftError(f"--column: no file has a column named {column}.")
 
 
 def _data_files(folder: Path) -> list[Path]:
@@ -49,14 +63,15 @@ def _data_files(folder: Path) -> list[Path]:
     return taskbench.own_files(files) or files
 
 
-def _read_file(path: Path, columns: Mapping[str, str] | None) -> Iterator[Found]:
+def _read_file(path: Path, columns: Mapping[str, str] | None, seen: set[str]) -> Iterator[Found]:
     reader = None
     sheets: list[str] = []
     for row in read_rows(path, lambda header: _reader_for(header) is not None, columns, sheets.append):
         reader = reader or _reader_for(row)
         if not reader:
             raise Unrecognised(row.where, row.raw)
-        with _shape_errors(row):
+        seen.update(row.raw)
+        with _shape_errors(row.where):
             yield from reader.read(row)
     if not reader:
         raise GoldsiftError(f"{path} holds no records.")
@@ -68,11 +83,11 @@ def _reader_for(row: Row) -> RowReader | None:
 
 
 @contextmanager
-def _shape_errors(row: Row) -> Iterator[None]:
+def _shape_errors(where: str) -> Iterator[None]:
     """Lets a reader reach into a record without checking each level."""
     try:
         yield
     except KeyError as error:
-        raise GoldsiftError(f"{row.where}: {error.args[0]} is missing.") from error
+        raise GoldsiftError(f"{where}: {error.args[0]} is missing.") from error
     except (AttributeError, IndexError, TypeError, ValueError) as error:
-        raise GoldsiftError(f"{row.where}: a value has the wrong shape for this format ({error}).") from error
+        raise GoldsiftError(f"{where}: a value has the wrong shape for this format ({error}).") from error

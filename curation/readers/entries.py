@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -46,6 +47,8 @@ def unpacked(value: Any) -> Any:
                 return parse(value.strip())
             except (ValueError, SyntaxError, TypeError):
                 continue
+            except (RecursionError, MemoryError):
+                raise ValueError("it is nested too deeply") from None
     return value
 
 
@@ -78,6 +81,13 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _is_blank(value: Any) -> bool:
+    """Data frames write an empty cell as NaN."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
 def _gold(value: Any) -> Any:
     value = unpacked(value)
     return value if isinstance(value, str) else list(map(_whole, listed(value)))
@@ -98,7 +108,7 @@ class Entry(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {k: _whole(v) for k, v in values.items() if v is not None and (not isinstance(v, str) or v.strip())}
+        return {key: _whole(value) for key, value in values.items() if not _is_blank(value)}
 
 
 class ToolEntry(Entry):

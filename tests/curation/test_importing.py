@@ -185,3 +185,39 @@ def test_health_reports_each_kind_of_fault(tmp_path):
         "blank_descriptions": ["blank (blank)"],
         "huge_descriptions": ["huge (huge)"],
     }
+
+
+@pytest.mark.parametrize("name", ["{}.jsonl", "my_{}-0.jsonl", "{}/data.jsonl"])
+def test_files_named_for_their_splits_keep_them(tmp_path, name):
+    def file(split):
+        rows = [{"id": f"{split} {n}", "instruction": f"Fact {n} for {split}", "gold": ["cat"]} for n in range(20)]
+        return write_jsonl(tmp_path / name.format(split), rows)
+
+    tools = write_jsonl(tmp_path / "tools.jsonl", TOOLS)
+    import_paths(tmp_path / "all", [tools, file("train"), file("dev"), file("test")])
+    found = {(key.split()[0], split) for key, split in splits(tmp_path / "all").items()}
+    assert found == {("train", "train"), ("dev", "validation"), ("test", "test")}
+    import_paths(tmp_path / "lone", [tools, file("test")])
+    assert "train" in splits(tmp_path / "lone").values()
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"), [({"split": "Sett"}, "no file has a column named Sett"), ({"splt": "split"}, "no field splt")]
+)
+def test_a_mistyped_column_is_refused(tmp_path, columns, cause):
+    with pytest.raises(GoldsiftError, match=cause):
+        import_paths(tmp_path / "project", [write_data(tmp_path / "data")], ImportOptions(columns=columns))
+    assert not (tmp_path / "project").exists()
+
+
+def test_nan_is_an_empty_cell(tmp_path):
+    row = {"name": "forecast"} | dict.fromkeys(["id", "service", "description"], float("nan"))
+    import_paths(tmp_path / "project", [write_jsonl(tmp_path / "tools.jsonl", [row])])
+    (tool,) = sources.tools(Project(tmp_path / "project"))
+    assert (tool.id, tool.service, tool.description) == ("forecast", "", "")
+
+
+def test_a_deeply_nested_cell_is_refused(tmp_path):
+    (file := tmp_path / "data.csv").write_text("instruction,gold\nCats," + "[" * 100_000)
+    with pytest.raises(GoldsiftError, match=r"line 2: .*nested too deeply"):
+        import_paths(tmp_path / "project", [file])
