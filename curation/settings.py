@@ -68,7 +68,9 @@ class Settings(Section):
         return cls._checked(values, str(path))
 
     def save(self, folder: Path) -> None:
-        write_atomically(folder / FILE, tomli_w.dumps(self.model_dump(exclude_defaults=True)))
+        # Writing would lose the comments in a file that people have edited.
+        if not (folder / FILE).exists() or self != self.load(folder):
+            write_atomically(folder / FILE, tomli_w.dumps(self.model_dump(exclude_defaults=True)))
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with changes such as {"retriever.k": 20}. A value of None changes nothing."""

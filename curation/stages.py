@@ -12,7 +12,7 @@ from curation.retrieval.base import Retriever
 from curation.settings import Settings
 from curation.student.rewards import plan_reward
 from curation.teachers.base import Lesson, Unanswered, together
-from store.records import IMPORTED, Decision, Plan, Substep, TextField, Trajectory, Verdict, digest
+from store.records import IMPORTED, Decision, Plan, Substep, TextField, Trajectory, Verdict, digest, turn
 
 T = TypeVar("T")
 
@@ -93,10 +93,10 @@ class Stages:
         else:
             substeps += [Substep(text=s.text, tool=s.tool, author=s.author) for s in self.last.plan if s.tool in wanted]
         draft = (self.case.instruction.plan or plan or self.last).draft
-        return [await self._worded(substep, verdicts) for substep in substeps], draft
+        return [await self._worded(step, turn(substeps, at), verdicts) for at, step in enumerate(substeps)], draft
 
-    async def _worded(self, substep: Substep, verdicts: list[Verdict]) -> Substep:
-        edit, retry = self._said("substep", substep.tool)
+    async def _worded(self, substep: Substep, nth: int, verdicts: list[Verdict]) -> Substep:
+        edit, retry = self._said("substep", substep.tool, nth)
         if edit:
             return substep.model_copy(update={"text": edit.value, "author": revisions.author(edit)})
         if substep.dropped or (substep.author == IMPORTED and not retry):
@@ -114,7 +114,7 @@ class Stages:
     async def _explain(self, trajectory: Trajectory) -> dict[str, Any]:
         substeps = list(trajectory.substeps)
         reached = {index: step for index, step in enumerate(substeps) if step.rank and not step.dropped}
-        said = [self._said("select", step.tool) for step in reached.values()]
+        said = [self._said("select", step.tool, turn(substeps, index)) for index, step in reached.items()]
         retries = [retry for _, retry in said]
         texts = await self._answered(lambda: self.lesson.explain(list(reached.values()), retries))
         before = {(step.text, step.tool): (step.reasoning, step.reasoning_author) for step in self.last.substeps}
@@ -154,10 +154,10 @@ class Stages:
                     return {"status": "discarded", "problem": "Its Select reasoning was flagged three times."}
         return {}
 
-    def _said(self, field: TextField, tool: str = "") -> tuple[Decision | None, str]:
+    def _said(self, field: TextField, tool: str = "", nth: int = 0) -> tuple[Decision | None, str]:
         """People's last word on a text: an edit, or the name of a retry, or neither."""
         for decision in reversed(self.case.revisions):
-            if decision.kind != "span" and (decision.field, decision.tool_id) == (field, tool):
+            if decision.kind != "span" and (decision.field, decision.tool_id, decision.start) == (field, tool, nth):
                 return (decision, "") if decision.kind == "edit" else (None, digest(decision.value)[:8])
         return None, ""
 

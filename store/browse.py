@@ -16,9 +16,11 @@ VERDICTS = {
     "Added by people": "added",
 }
 _OPEN = "l.status <> 'cleared'"
-_HOLDING = f"{_OPEN} AND l.field <> 'draft'"
+# Of a trajectory. Drafts and dropped substeps are in no row.
+_LEAKY = f"""len(leaks) > 0 AND len(list_filter(leaks, lambda l:
+    {_OPEN} AND l.field <> 'draft' AND NOT coalesce(substeps[l."index" + 1].dropped, false))) > 0"""
 LEAKS = {
-    "Holding rows back": f"leaks l WHERE {_HOLDING}",
+    "Holding rows back": f"trajectories WHERE live AND {_LEAKY}",
     "In the draft": f"leaks l WHERE {_OPEN} AND field = 'draft'",
     "In the rewrite": f"leaks l WHERE {_OPEN} AND field = 'rewrite'",
     "In a substep": f"leaks l WHERE {_OPEN} AND field = 'substep'",
@@ -140,8 +142,7 @@ def summaries(project: Project, ids: Sequence[str]) -> list[dict[str, Any]]:
     return project.rows(
         f"""SELECT id, instruction, split, status, reward, coalesce(leaky, false) AS leaky
         FROM (FROM instructions WHERE live AND {among("id")})
-        LEFT JOIN (SELECT instruction_id AS id, status, reward,
-            len(list_filter(leaks, lambda l: {_HOLDING})) > 0 AS leaky
+        LEFT JOIN (SELECT instruction_id AS id, status, reward, {_LEAKY} AS leaky
             FROM trajectories WHERE live AND {among("instruction_id")}) USING (id) ORDER BY id""",
         id_list(ids),
     )

@@ -18,7 +18,8 @@ def load(project: Project, ids: Sequence[str]) -> list[Case]:
             'labels', coalesce(l.labels, MAP {{}}), 'revisions', coalesce(r.revisions, []),
             'decided', coalesce(d.decided, 0), 'duplicate_of', o.other_id,
             'audited_blind', id IN (SELECT instruction_id FROM standing_decisions
-                WHERE kind = 'review' AND value = 'done' AND queue IN ('measure', 'test') AND {wanted}))
+                WHERE kind = 'review' AND value = 'done' AND queue IN ('measure', 'test') AND {wanted})
+                AND list_has_all(coalesce(map_keys(l.labels), []), i.gold))
         FROM (FROM instructions WHERE live AND {among("id")}) i
         LEFT JOIN (SELECT instruction_id AS id, to_json(a) AS record FROM assessments a
             WHERE live AND {wanted}) a USING (id)
@@ -92,8 +93,16 @@ def save_assessments(project: Project, recipe: str, assessments: Sequence[Assess
 def save_trajectories(
     project: Project, recipe: str, verdicts: Sequence[Verdict], trajectories: Sequence[Trajectory]
 ) -> None:
-    ids = [trajectory.instruction_id for trajectory in trajectories]
-    _replace(project, ids, verdicts=_rows(verdicts, recipe), trajectories=_rows(trajectories, recipe))
+    """An import retires the assessment of an instruction that it replaces. Work on the old one is then not saved."""
+    with project.write():
+        query = f"SELECT instruction_id FROM assessments WHERE live AND {among('instruction_id')}"
+        ids = set(project.column(query, id_list([trajectory.instruction_id for trajectory in trajectories])))
+        _replace(
+            project,
+            list(ids),
+            verdicts=_rows([verdict for verdict in verdicts if verdict.instruction_id in ids], recipe),
+            trajectories=_rows([written for written in trajectories if written.instruction_id in ids], recipe),
+        )
 
 
 def _rows(records: Sequence[Record], recipe: str) -> list[dict[str, object]]:

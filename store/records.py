@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -131,6 +132,11 @@ class Substep(Step):
         return self.candidates.index(self.tool) + 1 if self.tool in self.candidates else None
 
 
+def turn(substeps: Sequence[Step], index: int) -> int:
+    """How many substeps before this one use the same tool."""
+    return sum(step.tool == substeps[index].tool for step in substeps[:index])
+
+
 class Leak(Record):
     """A span of one text; `index` is the substep's, for substeps and Select reasoning."""
 
@@ -198,6 +204,8 @@ class Decision(Record):
     edit     field, tool_id (of the substep)        the new text; `basis` is Trajectory.basis
     span     field, tool_id, start, end             cleared, or the leak's kind; `basis` is digest(text)
     retry    field, tool_id                         any new value makes the teacher write the text again
+
+    An imported plan may use a tool twice, so `start` and `end` of an edit or a retry are the substep's `turn`.
     """
 
     # Saving a decision twice under one key stores it once.

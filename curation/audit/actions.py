@@ -1,7 +1,7 @@
 """Turns what people do into decisions."""
 
 import uuid
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any, Literal
 
 from pydantic import Field
@@ -10,7 +10,7 @@ from curation.audit.order import Queue
 from store import decisions, judgements, queues, sources
 from store.errors import GoldsiftError
 from store.project import Project
-from store.records import Decision, Instruction, LeakKind, Record, TextField, Trajectory, digest
+from store.records import Decision, Instruction, LeakKind, Record, TextField, Trajectory, digest, turn
 
 Label = Literal["needed", "not_asked", "redundant"]
 # The kinds of decision that replace a text.
@@ -97,6 +97,10 @@ class Passage(Record):
     def tool_id(self) -> str:
         return "" if self.index is None else self.trajectory.substeps[self.index].tool
 
+    @property
+    def turn(self) -> int:
+        return 0 if self.index is None else turn(self.trajectory.substeps, self.index)
+
 
 def rule_span(
     project: Project, annotator: str, passage: Passage, start: int, end: int, ruling: LeakKind | Literal["cleared"]
@@ -124,7 +128,8 @@ def ask_again(project: Project, annotator: str, passage: Passage) -> None:
 
 
 def _revise(project: Project, annotator: str, passage: Passage, **fields: Any) -> None:
-    _save(project, annotator, passage.trajectory.instruction_id, field=passage.field, tool_id=passage.tool_id, **fields)
+    subject = {"field": passage.field, "tool_id": passage.tool_id, "start": passage.turn, "end": passage.turn}
+    _save(project, annotator, passage.trajectory.instruction_id, **subject | fields)
 
 
 def _save(project: Project, annotator: str, instruction_id: str, **fields: Any) -> None:
@@ -138,7 +143,7 @@ def _instruction(project: Project, instruction_id: str) -> Instruction:
     return found[0]
 
 
-def check_marks(instruction: Instruction, marks: dict[str, Label], catalog: Container[str]) -> None:
+def check_marks(instruction: Instruction, marks: Mapping[str, str], catalog: Container[str]) -> None:
     for tool, label in marks.items():
         if tool not in catalog and (tool not in instruction.gold or label == "needed"):
             raise Refused(f"{tool} is no tool of the catalog, so it cannot be gold for {instruction.id}.")

@@ -62,8 +62,9 @@ def import_decisions(project: Project, path: Path) -> tuple[int, int]:
                 checked_name(decision.annotator)
                 if decision.instruction_id not in instructions:
                     raise GoldsiftError(f"the project has no instruction {decision.instruction_id}.")
-                if (decision.kind, decision.value) == ("label", "needed"):
-                    check_marks(instructions[decision.instruction_id], {decision.tool_id: "needed"}, catalog)
+                # A row that goldsift wrote may drop a name that a later import has resolved.
+                if decision.kind == "label" and (decision.value == "needed" or not decision.key):
+                    check_marks(instructions[decision.instruction_id], {decision.tool_id: decision.value}, catalog)
             except GoldsiftError as error:
                 raise GoldsiftError(f"{row.where}: {error}") from error
         new = decisions.save(project, _rekeyed(project, arriving))

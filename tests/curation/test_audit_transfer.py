@@ -39,6 +39,7 @@ def test_a_label_changed_in_a_spreadsheet_is_a_new_decision(imported, tmp_path):
         ("first,trip,cat,", "value"),
         ("first,trip,,needed", "tool_id is missing"),
         ("first,trip,dog,needed", "dog is no tool"),
+        ("first,trip,cat_fact,not_asked", "cat_fact is no tool"),
         ("first,nowhere,cat,needed", "no instruction nowhere"),
     ],
 )

@@ -89,7 +89,8 @@ def _passages(trajectory: Trajectory, revisions: list[Decision], diff: bool) -> 
             shown.append(passages.shown(Passage(trajectory=trajectory, field="select", index=index), catalog))
     # Only an owner may call the teacher.
     teacher = session.settings().teacher.name if person.owner else None
-    changed = {(d.field, d.tool_id) for d in revisions if d.kind in actions.CHANGES and d.annotator == person.name}
+    own = [d for d in revisions if d.kind in actions.CHANGES and d.annotator == person.name]
+    changed = {(d.field, d.tool_id, d.start) for d in own}
     panel.draw("passages", "leakage.passages", shown=shown, catalog=catalog, teacher=teacher, changed=changed)
 
 

@@ -1,0 +1,73 @@
+"""What people change after curation reaches just what it should."""
+
+from curation.audit import actions
+from curation.importing.batch import ImportOptions
+from curation.importing.importer import import_paths
+from curation.pipeline import Curator
+from curation.settings import FILE, Settings
+from store import browse, cases, judgements
+from store.project import Project
+from tests.support import INSTRUCTIONS, decide, write_data, write_jsonl
+
+UNFILTERED = Settings().changed({"filter.name": "none"})
+
+
+def planned(folder, instruction, steps):
+    plan = {"substeps": [{"text": text, "tool": tool} for text, tool in steps.items()]}
+    row = {"id": "q", "instruction": instruction, "gold": list(steps.values()), "plan": plan}
+    import_paths(folder / "project", [write_data(folder / "data", instructions=[row])])
+    curator = Curator(Project(folder / "project"), UNFILTERED)
+    curator.curate()
+    return curator.project, curator
+
+
+def add_gold(project, tmp_path):
+    changed = write_jsonl(tmp_path / "changed.jsonl", [INSTRUCTIONS[3] | {"gold": ["cat", "wx"]}])
+    import_paths(project.folder, [changed], ImportOptions(update=True))
+
+
+def test_an_edit_changes_one_substep_of_a_tool_that_is_used_twice(tmp_path):
+    steps = {"Weather in Oslo": "wx", "Weather in Lyon": "wx"}
+    project, curator = planned(tmp_path, "What is the weather in Oslo and in Lyon?", steps)
+    before = cases.load(project, ["q"])[0].trajectory
+    actions.edit(project, "first", actions.Passage(trajectory=before, field="substep", index=1), "Lyon's weather")
+    actions.edit(project, "first", actions.Passage(trajectory=before, field="select", index=0), "It is about weather.")
+    curator.apply_decisions()
+    first, second = cases.load(project, ["q"])[0].trajectory.substeps
+    assert (first.text, second.text) == ("Weather in Oslo", "Lyon's weather")
+    assert (first.reasoning_author, second.reasoning_author) == ("person:first", "local")
+
+
+def test_a_leak_in_a_dropped_substep_holds_nothing_back(tmp_path):
+    steps = {"Weather in Oslo": "wx", "Ask PillowFinder for hotels": "bed"}
+    project, curator = planned(tmp_path, "What is the weather in Oslo? Find hotels there.", steps)
+    holding = browse.Filters(leak="Holding rows back")
+    assert browse.find(project, holding).to_list() == ["q"]
+    assert browse.summaries(project, ["q"])[0]["leaky"]
+    decide(project, "q", "label", "not_asked", tool_id="bed")
+    curator.apply_decisions()
+    assert browse.find(project, holding).is_empty()
+    assert not browse.summaries(project, ["q"])[0]["leaky"]
+
+
+def test_gold_that_nobody_has_seen_is_not_audited(imported, tmp_path):
+    decide(imported, "pets", "label", "needed", tool_id="cat", queue="test")
+    decide(imported, "pets", "review", "done", queue="test")
+    assert cases.load(imported, ["pets"])[0].audited_blind
+    add_gold(imported, tmp_path)
+    assert not cases.load(imported, ["pets"])[0].audited_blind
+
+
+def test_work_on_an_instruction_that_was_replaced_meanwhile_is_not_saved(curated, tmp_path):
+    verdicts, (case,) = judgements.machine_verdicts(curated, ["pets"]), cases.load(curated, ["pets"])
+    add_gold(curated, tmp_path)
+    recipe = Curator(curated, Settings()).recipe
+    cases.save_trajectories(curated, recipe, verdicts, [case.trajectory])
+    assert "pets" in cases.untaught(curated, recipe)
+    assert not judgements.machine_verdicts(curated, ["pets"])
+
+
+def test_unchanged_settings_keep_their_comments(tmp_path):
+    (tmp_path / FILE).write_text(text := "# Our student has a short context.\n[export]\ndoc_chars = 80\n")
+    Settings.load(tmp_path).save(tmp_path)
+    assert (tmp_path / FILE).read_text() == text
