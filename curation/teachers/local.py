@@ -20,10 +20,6 @@ class LocalTeacher:
         self.catalog = catalog
         self.encoder_name = encoder
 
-    async def judge(self, instruction: str, pairs: Sequence[Evidence]) -> list[Evidence]:
-        # The assessment already holds this teacher's verdicts.
-        return list(pairs)
-
     async def decompose(
         self, instruction: str, gold: Sequence[str], evidence: Sequence[Evidence], may_drop: bool
     ) -> Plan:
@@ -43,7 +39,7 @@ class LocalTeacher:
         steps = sorted((place, tool) for tool, (place, own) in chosen.items() if own or not may_drop)
         return Plan(substeps=[Step(text=found[place].text, tool=tool) for place, tool in steps])
 
-    async def rewrite(self, instruction: str, substeps: Sequence[str]) -> str:
+    def rewrite(self, substeps: Sequence[str]) -> str:
         count = len(substeps)
         if count == 1:
             return "The user asks for one thing, so one search is enough."
@@ -51,10 +47,7 @@ class LocalTeacher:
             f"The user asks for {_COUNTS[count] if count < len(_COUNTS) else count} things. Each gets its own search."
         )
 
-    async def explain(self, instruction: str, substeps: Sequence[Substep]) -> list[str]:
-        return [self._why(substep) for substep in substeps]
-
-    def _why(self, substep: Substep) -> str:
+    def explain(self, substep: Substep) -> str:
         tool = self.catalog[substep.tool]
         documented = set(stems(searchable_text(tool)))
         shared = list({stem(word): word for word in content_words(substep.text) if stem(word) in documented}.values())

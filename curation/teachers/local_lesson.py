@@ -14,7 +14,8 @@ class LocalLesson:
         self.calls: list[str] = []
 
     async def judge(self, doubtful: Sequence[Evidence], certain: Sequence[str]) -> list[Evidence]:
-        return await self.teacher.judge(self.instruction, doubtful)
+        # The assessment already holds this teacher's verdicts.
+        return list(doubtful)
 
     async def decompose(self, gold: Sequence[str], evidence: Sequence[Evidence], may_drop: bool) -> Plan:
         return await self.teacher.decompose(self.instruction, gold, evidence, may_drop)
@@ -26,7 +27,7 @@ class LocalLesson:
         return (await self.decompose([step.tool], evidence, False)).substeps[0].text if retry else step.text
 
     async def rewrite(self, substeps: Sequence[str], retry: str) -> str:
-        return await self.teacher.rewrite(self.instruction, substeps)
+        return self.teacher.rewrite(substeps)
 
     async def explain(self, substeps: Sequence[Substep], retries: Sequence[str]) -> list[str]:
-        return await self.teacher.explain(self.instruction, substeps)
+        return list(map(self.teacher.explain, substeps))

@@ -159,7 +159,7 @@ def test_a_lone_tool_gets_the_whole_instruction(assessor):
 
 def test_select_reasoning_cites_the_shared_words(assessor):
     teacher = LocalTeacher(assessor.scorer.documents.catalog, DEFAULT_ENCODER)
-    (text,) = asyncio.run(teacher.explain("", [Substep(text="Hotels in Oslo", tool="bed", author="local")]))
+    text = teacher.explain(Substep(text="Hotels in Oslo", tool="bed", author="local"))
     assert text == "The substep is about: hotels. PillowFinder / search_hotels covers that."
 
 
