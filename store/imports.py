@@ -13,6 +13,10 @@ def has_given_validation(project: Project) -> bool:
     return bool(project.column("SELECT 1 FROM instructions WHERE live AND given_split = 'validation' LIMIT 1"))
 
 
+def instruction_sources(project: Project) -> list[str]:
+    return project.column("SELECT DISTINCT source FROM instructions WHERE live")
+
+
 def with_unknown_gold(project: Project) -> list[dict[str, Any]]:
     return project.rows("SELECT * EXCLUDE (live) FROM instructions WHERE live AND len(unknown) > 0")
 

@@ -67,11 +67,17 @@ def gather_tools(
 
 
 def gather_instructions(
-    entries: Iterable[InstructionEntry], names: ToolNames, options: ImportOptions, report: ImportReport
+    entries: Iterable[InstructionEntry],
+    names: ToolNames,
+    file_splits: Mapping[str, Split],
+    options: ImportOptions,
+    report: ImportReport,
 ) -> dict[str, Arrival[Instruction]]:
     arrivals: dict[str, Arrival[Instruction]] = {}
     for entry in entries:
         arrival = _instruction(entry, names, options, report)
+        # No part of the digest, since it depends on which other files are known.
+        arrival.given_split = arrival.given_split or file_splits.get(entry.source)
         record = arrival.record
         if not (first := arrivals.get(record.id)):
             arrivals[record.id] = arrival
@@ -126,6 +132,7 @@ def _instruction(
 
 def _fold(first: Arrival[Instruction], repeat: Arrival[Instruction]) -> None:
     """One text, given twice without an id. Gold that only some repeats list waits for a person."""
+    first.given_split = max(first.given_split, repeat.given_split, key=lambda split: SPLIT_RANKS.get(split or "", -1))
     if first.digest == repeat.digest:
         return
     a, b = first.record, repeat.record
@@ -141,7 +148,6 @@ def _fold(first: Arrival[Instruction], repeat: Arrival[Instruction]) -> None:
         }
     )
     first.digest = digest(sorted([first.digest, repeat.digest]))
-    first.given_split = max(first.given_split, repeat.given_split, key=lambda split: SPLIT_RANKS.get(split or "", -1))
 
 
 def _cleaned(value: Any, where: str, report: ImportReport) -> Any:

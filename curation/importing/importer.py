@@ -10,7 +10,7 @@ from curation.catalog import summary
 from curation.importing.batch import Arrival, ImportOptions, gather_instructions, gather_tools, resolved
 from curation.importing.names import ToolNames
 from curation.importing.report import ImportReport
-from curation.importing.splits import assign_split, split_by_file
+from curation.importing.splits import assign_split, splits_by_file
 from curation.progress import Progress, silent
 from curation.readers.entries import InstructionEntry, ToolEntry
 from curation.text.duplicates import best_matches, exact_repeats
@@ -43,14 +43,15 @@ def import_paths(
             else:
                 report.left_out[found.what] += 1
     readers.check_columns(options.columns, columns)
-    split_by_file(instruction_entries)
 
     progress("Importing", 1, STEPS, "resolving gold")
-    known = sources.tools(Project(folder)) if Project.exists(folder) else []
+    before = Project(folder) if Project.exists(folder) else None
+    known, files = (sources.tools(before), imports.instruction_sources(before)) if before else ([], [])
+    file_splits = splits_by_file([*files, *(entry.source for entry in instruction_entries)])
     tools = gather_tools(tool_entries, known, options.prefix, report)
     catalog = {tool.id: tool for tool in known} | {key: arrival.record for key, arrival in tools.items()}
     names = ToolNames(catalog.values(), tools, options.prefix)
-    instructions = gather_instructions(instruction_entries, names, options, report)
+    instructions = gather_instructions(instruction_entries, names, file_splits, options, report)
     del tool_entries, instruction_entries
     _hold_out(instructions, catalog, options.hold_out)
 

@@ -1,21 +1,19 @@
 """Gives a split to the instructions that lack one. The hash is of the wording, so repeats stay together."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import get_args
 
-from curation.readers.entries import InstructionEntry, split_name
+from curation.readers.entries import split_name
 from curation.text.spelling import wording
 from store.records import Split, digest
 
 
-def split_by_file(entries: Sequence[InstructionEntry]) -> None:
+def splits_by_file(sources: Iterable[str]) -> dict[str, Split]:
     """`train.jsonl` beside `test.jsonl` names the splits. A lone `test.csv` may be anything, and names none."""
-    named = {source: _named_split(source) for source in {entry.source for entry in entries}}
-    if len(set(named.values()) - {None}) > 1:
-        for entry in entries:
-            entry.split = entry.split or named[entry.source]
+    named = {source: split for source in set(sources) if (split := _named_split(source))}
+    return named if len(set(named.values())) > 1 else {}
 
 
 def _named_split(source: str) -> Split | None:

@@ -193,11 +193,16 @@ def test_files_named_for_their_splits_keep_them(tmp_path, name):
         rows = [{"id": f"{split} {n}", "instruction": f"Fact {n} for {split}", "gold": ["cat"]} for n in range(20)]
         return write_jsonl(tmp_path / name.format(split), rows)
 
-    tools = write_jsonl(tmp_path / "tools.jsonl", TOOLS)
+    tools = write_jsonl(tmp_path / "dev_tools.jsonl", TOOLS)
     import_paths(tmp_path / "all", [tools, file("train"), file("dev"), file("test")])
     found = {(key.split()[0], split) for key, split in splits(tmp_path / "all").items()}
     assert found == {("train", "train"), ("dev", "validation"), ("test", "test")}
-    import_paths(tmp_path / "lone", [tools, file("test")])
+    assert import_paths(tmp_path / "all", [file("train")]).instructions == {"known": 20}
+    for paths in ([tools, file("train")], [file("test")], [file("train")]):
+        import_paths(tmp_path / "in turn", paths)
+    assert {split for key, split in splits(tmp_path / "in turn").items() if key.startswith("test")} == {"test"}
+    for path in (tools, file("test")):
+        import_paths(tmp_path / "lone", [path])
     assert "train" in splits(tmp_path / "lone").values()
 
 
