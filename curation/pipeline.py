@@ -15,6 +15,7 @@ from curation import leakage
 from curation.catalog import Catalog
 from curation.flow import Flow, Job, Result
 from curation.progress import Progress, silent
+from curation.retrieval import open_retriever, retriever_version
 from curation.scoring.recipe import assessment_recipe
 from curation.settings import Settings
 from curation.teachers.base import Lesson, Stopped
@@ -66,6 +67,7 @@ class Curator:
             self.assessment_recipe,
             settings.model_dump(include={"filter", "retriever"}),
             settings.teacher.identity(),
+            *retriever_version(settings.retriever.name),
             self.prompts,
         )
         # What the last `curate` asked of an LLM.
@@ -77,8 +79,6 @@ class Curator:
 
     @cached_property
     def retriever(self) -> "Retriever":
-        from curation.retrieval import open_retriever
-
         return open_retriever(self.catalog, self.settings.retriever, self.settings.encoder)
 
     @cached_property

@@ -77,9 +77,12 @@ def funnel(project: Project) -> dict[str, int]:
         (SELECT count(*) AS substeps, count(rank) AS gold_among_candidates FROM substeps WHERE NOT dropped),
         (SELECT count(DISTINCT instruction_id) FILTER (field = 'draft') AS leaky_drafts,
             count(DISTINCT instruction_id) FILTER (field = 'rewrite') AS leaky_rewrites,
-            count(DISTINCT (instruction_id, "index")) FILTER (field = 'substep') AS leaky_substeps,
+            count(DISTINCT (instruction_id, "index"))
+                FILTER (field = 'substep' AND NOT drops["index" + 1]) AS leaky_substeps,
             count(DISTINCT (instruction_id, "index")) FILTER (field = 'select') AS leaky_selects
-            FROM leaks WHERE status <> 'cleared')"""
+            FROM (SELECT instruction_id, list_transform(substeps, lambda step: step.dropped) AS drops,
+                unnest(leaks, recursive := true) FROM trajectories WHERE live AND len(leaks) > 0)
+            WHERE status <> 'cleared')"""
     )
     done = counts["ready"] + counts["discarded"] + counts["failed"]
     return {**counts, "pending": counts["instructions"] - done}

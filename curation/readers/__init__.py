@@ -55,8 +55,10 @@ def _data_files(folder: Path) -> list[Path]:
     files = [
         file
         for file in sorted(folder.iterdir())
-        # Hidden files and Office's lock files are no data.
-        if file.suffix.lower() in SUFFIXES and file.is_file() and not file.name.startswith((".", "~$"))
+        # Hidden files, Office's lock files and a project's own are no data.
+        if file.suffix.lower() in SUFFIXES
+        and file.is_file()
+        and not file.name.startswith((".", "~$", "goldsift-filter.", "goldsift-replies."))
     ]
     if not files:
         raise GoldsiftError(f"{folder} holds no data files ({', '.join(SUFFIXES)}).")

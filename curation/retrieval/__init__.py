@@ -1,5 +1,6 @@
 """Retrievers by name. To add one, write its module and list it here."""
 
+import hashlib
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -21,6 +22,12 @@ TRAINED = "curation.retrieval.trained:Trained"
 def check_retriever(name: str) -> None:
     if name not in RETRIEVERS and not Path(name).is_dir():
         raise GoldsiftError(f"The retriever {name} is neither a folder nor one of {', '.join(RETRIEVERS)}.")
+
+
+def retriever_version(name: str) -> list[str]:
+    """Changes when a trained retriever is fitted again into the same folder."""
+    files = [] if name in RETRIEVERS else sorted(Path(name).glob("retriever.*"))
+    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
 
 
 def open_retriever(catalog: Catalog, settings: RetrieverSettings, encoder: str) -> Retriever:

@@ -5,9 +5,10 @@ from rank_bm25 import BM25Okapi
 
 from curation import readers
 from curation.catalog import Catalog, searchable_text
+from curation.pipeline import Curator
 from curation.readers.entries import InstructionEntry, ToolEntry
 from curation.retrieval import open_retriever
-from curation.settings import DEFAULT_ENCODER, RetrieverSettings
+from curation.settings import DEFAULT_ENCODER, RetrieverSettings, Settings
 from store.errors import GoldsiftError
 from store.records import Tool
 from tests.support import DATA, INSTRUCTIONS, TOOLS, needs_data
@@ -71,3 +72,11 @@ def test_dense_retriever_needs_no_shared_word():
 def test_unknown_retriever_is_named():
     with pytest.raises(GoldsiftError, match="splade is neither a folder"):
         retriever("splade")
+
+
+def test_a_retriever_fitted_again_makes_a_new_recipe(imported, tmp_path):
+    def recipe(weights):
+        (tmp_path / "retriever.npz").write_bytes(weights)
+        return Curator(imported, Settings().changed({"retriever.name": str(tmp_path)})).recipe
+
+    assert recipe(b"first") == recipe(b"first") != recipe(b"second")
