@@ -18,7 +18,7 @@ from training.evaluation.report import as_percent, compare
 from training.presets import SMALL_MODEL
 from training.runs import Run
 
-SFT_STEPS, GRPO_STEPS, SAMPLE = 250, 12, 100
+SFT_STEPS, GRPO_STEPS, SAMPLE, LARGE_SAMPLE = 250, 12, 100, 250
 WHOLE = "--split test --filter none"
 PROJECTS = {
     "g3": "{data}/toolbench-g3",
@@ -47,8 +47,8 @@ EVALUATIONS = {
         for student, model in STUDENTS.items()
         for retriever, search in RETRIEVERS.items()
     },
-    "sft-bm25-all": "eval g3/export --model sft --no-gap",
-    "sft-planner-bm25-all": "eval g3/export --planner sft --selector top1",
+    "sft-bm25-large": f"eval g3/export --model sft --limit {LARGE_SAMPLE} --no-gap",
+    "sft-planner-bm25-large": f"eval g3/export --planner sft --selector top1 --limit {LARGE_SAMPLE}",
     **{
         f"top1-{retriever}-{name}": f"eval {name}/export {method} {search}"
         for name, method in TRANSFERS.items()
@@ -57,8 +57,8 @@ EVALUATIONS = {
 }
 COMPARISONS = [
     ("sft-bm25", "untrained-bm25"),
-    ("sft-bm25-all", "top1-bm25"),
-    ("sft-planner-bm25-all", "top1-bm25"),
+    ("sft-bm25-large", "top1-bm25"),
+    ("sft-planner-bm25-large", "top1-bm25"),
     ("grpo-bm25", "sft-bm25"),
     ("top1-trained", "sft-trained"),
 ]
