@@ -29,8 +29,8 @@ def generate(folder: Path, count: int) -> Path:
 def _instructions(tools: list[ToolEntry], openings: list[str], count: int) -> Iterator[dict[str, object]]:
     rng = random.Random(0)
     for number in range(count):
-        gold = rng.sample(tools, rng.choice([1, 2, 2, 3]))
-        sentences = [f"{rng.choice(openings)}."] if rng.random() < 0.5 else []
+        gold = rng.sample(tools, rng.choice([1, 1, 2, 2, 3]))
+        sentences = [f"{rng.choice(openings)}."] if rng.random() < 0.3 else []
         for place, tool in enumerate(gold):
             words = re.findall(r"[A-Za-z]+", tool.description.split(". ")[0] or tool.name)[1 : rng.randint(5, 10)]
             town = "".join(rng.choice(["ka", "lin", "mo", "ber", "ton", "sa", "vik", "ro"]) for _ in range(3)).title()

@@ -63,3 +63,19 @@ CREATE TABLE decisions (
     queue VARCHAR, tool_id VARCHAR, field VARCHAR, start INTEGER, "end" INTEGER, basis VARCHAR,
     "at" TIMESTAMP DEFAULT current_localtimestamp()
 );
+
+-- Every reply of an LLM teacher, valid or not. `cause` is empty for a valid one.
+CREATE TABLE replies (
+    id VARCHAR, key VARCHAR, attempt INTEGER, topic VARCHAR, stage VARCHAR, model VARCHAR,
+    messages STRUCT(role VARCHAR, content VARCHAR)[], reply VARCHAR, reasoning VARCHAR, cause VARCHAR, error VARCHAR,
+    prompt_tokens BIGINT, completion_tokens BIGINT, cost DOUBLE, "at" TIMESTAMP DEFAULT current_localtimestamp()
+);
+
+-- Sign-in links. Only a hash of each secret is kept.
+CREATE TABLE links (name VARCHAR, secret_hash VARCHAR, owner BOOLEAN, live BOOLEAN DEFAULT true);
+
+-- Items that an annotator has been dealt and has yet to finish. A claim lapses by itself.
+CREATE TABLE claims (annotator VARCHAR, queue VARCHAR, instruction_id VARCHAR, place INTEGER, until DOUBLE);
+
+-- The share of each queue that two annotators see. The last row stands.
+CREATE TABLE overlap_shares (seq INTEGER, share DOUBLE);
