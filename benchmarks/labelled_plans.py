@@ -1,18 +1,13 @@
 """The model-labelled drafts and rewrites, each with its instruction, gold tools and substeps."""
 
 import json
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from benchmarks.data import DATA
+from benchmarks.gold_labels import PATHS, imported
 from curation.catalog import Catalog
-from curation.importing.importer import import_paths
 from store import sources
-from store.project import Project
 from store.records import digest
-
-DATA_SETS = {"toolbench-g3": "toolbench-g3", "toolbench/G2_instruction": "toolbench/G2_instruction.json"}
 
 
 @dataclass
@@ -32,10 +27,8 @@ class LabelledText:
 def labelled_texts() -> list[LabelledText]:
     plans = [json.loads(line) for line in (DATA / "labels/plans.jsonl").read_bytes().splitlines()]
     texts = []
-    for name, path in DATA_SETS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            import_paths(Path(folder), [DATA / path])
-            project = Project(Path(folder))
+    for name, path in PATHS.items():
+        with imported(path) as project:
             catalog = Catalog(sources.tools(project))
             own = [plan for plan in plans if plan["dataset"] == name]
             found = {i.id: i for i in sources.instructions(project, [str(plan["instruction"]) for plan in own])}

@@ -15,8 +15,7 @@ class Checks:
         self.case = case
         self.instruction = case.instruction.instruction
         # Dropped tools count too: the teacher saw them.
-        given = [tool for tool in case.instruction.gold if tool not in case.instruction.unknown]
-        self.seen = list(dict.fromkeys([*given, *case.curated_gold([])]))
+        self.seen = list(dict.fromkeys([*case.instruction.known_gold, *case.curated_gold([])]))
         self._found: dict[tuple[str, ...], list[Leak]] = {}
 
     def plan_text(self, field: TextField, text: str, substeps: Sequence[str] = ()) -> list[Leak]:

@@ -72,6 +72,10 @@ class Instruction(Record):
     unknown: list[str] = []
     contested: list[str] = []
 
+    @property
+    def known_gold(self) -> list[str]:
+        return [tool for tool in self.gold if tool not in self.unknown]
+
 
 class Evidence(Record):
     """What is known about one gold tool of one instruction, whichever filter then decides."""

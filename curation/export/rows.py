@@ -82,7 +82,7 @@ def _eval_row(case: Case, trajectory: Trajectory) -> Row:
         "instruction_id": instruction.id,
         "instruction": instruction.instruction,
         "gold": trajectory.gold,
-        "raw_gold": [tool for tool in instruction.gold if tool not in instruction.unknown],
+        "raw_gold": instruction.known_gold,
         "audited": case.audited_blind,
         "substeps": [{"text": substep.text, "tool": substep.tool} for substep in substeps],
     }

@@ -50,14 +50,10 @@ def read(instructions: Sequence[Instruction], documents: Documents) -> Iterator[
         yield _read(instruction, cut, vectors[start:end], cosines[start:end], documents)
 
 
-def known_gold(instruction: Instruction) -> list[str]:
-    return [tool for tool in instruction.gold if tool not in instruction.unknown]
-
-
 def _read(
     instruction: Instruction, cut: list[Segment], vectors: Vectors, catalog_cosines: np.ndarray, documents: Documents
 ) -> Reading:
-    gold = [documents.catalog.positions[tool] for tool in known_gold(instruction)]
+    gold = [documents.catalog.positions[tool] for tool in instruction.known_gold]
     tools = [documents[position] for position in gold]
     discount = np.array([DISCOUNT[segment.role] for segment in cut])
     said = [{word: documents.rarity(word) for word in stems(segment.text)} for segment in cut]

@@ -12,7 +12,7 @@ from curation.scoring import fitting
 from curation.scoring.assessor import assess, open_scorer
 from curation.scoring.fitting import Figures
 from curation.scoring.model import Model
-from curation.scoring.reading import Reading, known_gold
+from curation.scoring.reading import Reading
 from curation.scoring.recipe import REFITTED_MODEL, SHIPPED_MODEL
 from curation.scoring.scorer import Scorer
 from curation.settings import Settings
@@ -53,8 +53,8 @@ class RefitReport(NamedTuple):
 def refit(project: Project, settings: Settings, progress: Progress = silent) -> RefitReport:
     """Always starts from the shipped model: an earlier refit has seen these labels, and would flatter the figures."""
     labels = learnable.labels(project)
-    instructions = [i for i in sources.instructions(project, list(labels)) if set(known_gold(i)) & set(labels[i.id])]
-    said = [labels[i.id].get(tool) for i in instructions for tool in known_gold(i)]
+    instructions = [i for i in sources.instructions(project, list(labels)) if set(i.known_gold) & set(labels[i.id])]
+    said = [labels[i.id].get(tool) for i in instructions for tool in i.known_gold]
     needed = np.array([label == "needed" for label in said if label], dtype=bool)
     if len(instructions) < LEAST_INSTRUCTIONS or min(needed.sum(), (~needed).sum()) < LEAST_OF_EACH:
         raise GoldsiftError(

@@ -13,7 +13,7 @@ from curation.scoring.allowance import Allowance
 from curation.scoring.contest import Features
 from curation.scoring.documents import Documents
 from curation.scoring.model import Model, Predictor
-from curation.scoring.reading import Reading, known_gold, read
+from curation.scoring.reading import Reading, read
 from curation.scoring.recipe import stand_ins
 from curation.scoring.rivalry import rivalry
 from curation.scoring.space import Space
@@ -64,7 +64,7 @@ class Scorer:
     def read(self, instructions: Sequence[Instruction]) -> dict[str, Reading]:
         """By id. An instruction none of whose gold is in the catalog has no reading."""
         known = {i.id: r for i in instructions if (r := self._sample.get(i.id)) and r.instruction == i}
-        new = [instruction for instruction in instructions if instruction.id not in known and known_gold(instruction)]
+        new = [instruction for instruction in instructions if instruction.id not in known and instruction.known_gold]
         # Two parts at a time, so that Python works on one while the encoder works on the other.
         parts = (new[start : start + PART] for start in range(0, len(new), PART))
         with ThreadPoolExecutor(2) as pool:
