@@ -1,4 +1,4 @@
-"""Kills goldsift, or fills its disk, at random points of import, curate, saving decisions and export.
+"""Kills goldsift at random points of import, curate, saving decisions and export, and fills its disk in each.
 
 After each fault the project must open with every acknowledged decision, the export must be whole or absent, and
 running the step again must lead to the bytes of an undisturbed run. Usage: python -m benchmarks.crashes [KILLS]
@@ -12,11 +12,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from curation import sample
 from curation.export.folder import ExportFolder
+from curation.export.formats import FORMATS
 from curation.export.writer import export
 from curation.importing.importer import import_paths
 from curation.pipeline import Curator
@@ -27,6 +29,8 @@ from store.project import Project
 from store.records import Decision
 
 REFUSED = 3
+# From too little for a database's header to enough for the whole sample.
+ROOMS = [int(2 ** (power / 2)) for power in range(22, 47)]
 # Steps are forked with their libraries loaded, so that a kill falls into the work and not into start-up.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
@@ -55,7 +59,7 @@ def decide_step(folder: Path) -> None:
 
 
 def export_step(folder: Path) -> None:
-    export(Project(folder), Settings())
+    export(Project(folder), Settings().changed({"export": {"formats": list(FORMATS)}}))
 
 
 # The second export replaces the first.
@@ -82,11 +86,11 @@ def run(step: Step, folder: Path, kill_after: float | None = None, room: int | N
     return process.exitcode, time.monotonic() - started
 
 
-def check_whole(folder: Path, instructions: int) -> None:
+def check_whole(folder: Path, expected: dict[str, Any]) -> None:
     if not Project.exists(folder):
         return
     project = Project(folder)
-    assert listings.funnel(project)["instructions"] in (0, instructions), "half an import"
+    assert listings.funnel(project)["instructions"] in (0, expected["funnel"]["instructions"]), "half an import"
     if (log := folder.parent / "acknowledged").exists():
         saved = set(project.column("SELECT key FROM decisions"))
         assert saved.issuperset(log.read_text().split("\n")[:-1]), "an acknowledged decision is lost"
@@ -95,35 +99,49 @@ def check_whole(folder: Path, instructions: int) -> None:
             assert hashlib.sha256((out / name).read_bytes()).hexdigest() == sha256, "half an export"
 
 
-def survive(kills: int, full_disks: int, seed: int = 0) -> Counter[str]:
-    """Goes on until that many faults have struck, and returns their count for each step."""
+def undisturbed(scratch: str) -> tuple[list[float], dict[str, Any]]:
+    """The seconds of each step, and the last export's manifest."""
+    folder = Path(scratch, "calm", "project")
+    return [run(step, folder)[1] for step in STEPS], ExportFolder(folder / "export").manifest
+
+
+def survive_kills(kills: int, seed: int = 0) -> Counter[str]:
+    """Goes on until that many kills have struck, and returns their count for each step."""
     rng = random.Random(seed)
     struck: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        calm = Path(scratch, "calm", "project")
-        seconds = [run(step, calm)[1] for step in STEPS]
-        expected = ExportFolder(calm / "export").manifest
-        while kills > 0 or full_disks > 0:
+        seconds, expected = undisturbed(scratch)
+        while struck.total() < kills:
             folder = Path(tempfile.mkdtemp(dir=scratch), "project")
             for step, limit in zip(STEPS, seconds, strict=True):
                 for _ in range(2):
-                    if kills > 0 and run(step, folder, kill_after=rng.uniform(0, limit))[0] != 0:
-                        kills -= 1
+                    if struck.total() < kills and run(step, folder, kill_after=rng.uniform(0, limit))[0] != 0:
                         struck[f"kill -9 in {step.__name__}"] += 1
-                    check_whole(folder, expected["funnel"]["instructions"])
-                if kills <= 0 < full_disks and (code := run(step, folder, room=int(2 ** rng.uniform(8, 21)))[0]):
-                    assert code == REFUSED, "a full disk ended in a traceback"
-                    full_disks -= 1
+                    check_whole(folder, expected)
+                assert run(step, folder)[0] == 0, f"{step.__name__} fails after a kill"
+            assert ExportFolder(folder / "export").manifest == expected, "another export than the undisturbed one"
+    return struck
+
+
+def survive_full_disks(rooms: Iterable[int]) -> Counter[str]:
+    """Runs every step with files limited to each of these sizes, and counts the times that it was refused."""
+    struck: Counter[str] = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        _, expected = undisturbed(scratch)
+        for room in rooms:
+            folder = Path(tempfile.mkdtemp(dir=scratch), "project")
+            for step in STEPS:
+                if code := run(step, folder, room=room)[0]:
+                    assert code == REFUSED, f"{step.__name__} ends in a traceback with room for {room} bytes"
                     struck[f"full disk in {step.__name__}"] += 1
-                    check_whole(folder, expected["funnel"]["instructions"])
-                assert run(step, folder)[0] == 0, f"{step.__name__} fails after a fault"
-            check_whole(folder, expected["funnel"]["instructions"])
+                    check_whole(folder, expected)
+                    assert run(step, folder)[0] == 0, f"{step.__name__} fails after room for {room} bytes"
             assert ExportFolder(folder / "export").manifest == expected, "another export than the undisturbed one"
     return struck
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    faults = survive_kills(int(sys.argv[1]) if len(sys.argv) > 1 else 100) + survive_full_disks(ROOMS)
     print("| Fault | Survived |\n|---|--:|")
-    for fault, times in sorted(survive(count, count // 5).items()):
+    for fault, times in sorted(faults.items()):
         print(f"| {fault.removesuffix('_step')} | {times} |")

@@ -109,6 +109,8 @@ class Project:
             leftover.unlink()
         with self._transaction(unfinished, WRITABLE) as db:
             schema.migrate(db)
+            # Only the file is renamed, so nothing may stay behind in its log.
+            db.execute("COMMIT; CHECKPOINT; BEGIN")
         unfinished.rename(self.database)
 
     @contextmanager
