@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from benchmarks.data import DATA
 from curation.catalog import Catalog
@@ -20,7 +21,8 @@ from curation.importing.importer import import_paths
 from curation.progress import silent
 from curation.scoring import fitting
 from curation.scoring.assessor import assess
-from curation.scoring.model import Model, Predictor
+from curation.scoring.contest import Features
+from curation.scoring.model import Logistic, Model, Predictor
 from curation.scoring.reading import Reading
 from curation.scoring.recipe import SHIPPED_MODEL
 from curation.scoring.scorer import Scorer
@@ -28,9 +30,14 @@ from curation.scoring.space import Space
 from curation.settings import DEFAULT_ENCODER
 from store import sources
 from store.project import Project
-from store.records import Assessment
+from store.records import Assessment, Instruction
 
-PATHS = {"toolbench-g3": "toolbench-g3", "toolbench/G2_instruction": "toolbench/G2_instruction.json"}
+G3 = "toolbench-g3"
+PATHS = {G3: G3, "toolbench/G2_instruction": "toolbench/G2_instruction.json"}
+OWN_LABELS = Path(__file__).with_name("g3_labels.tsv")
+LETTERS = {"N": "needed", "A": "not_asked", "R": "redundant"}
+# They all come from one catalog, and at full weight they fit it at the cost of others.
+OWN_TRUST = 0.4
 
 
 class Labelled(NamedTuple):
@@ -39,6 +46,10 @@ class Labelled(NamedTuple):
     reading: Reading
     # In the order of the gold: needed, not_asked or redundant.
     labels: list[str]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.dataset, self.reading.instruction.id
 
 
 @contextmanager
@@ -49,29 +60,47 @@ def imported(path: str) -> Iterator[Project]:
 
 
 @cache
-def labelled() -> list[Labelled]:
+def scorer_for(dataset: str) -> tuple[Scorer, dict[str, Instruction]]:
     """Each data set is a project of its own, imported whole."""
+    with imported(PATHS[dataset]) as project:
+        scorer = Scorer(project, Catalog(sources.tools(project)), Space(DEFAULT_ENCODER, []), silent)
+        return scorer, {i.id: i for i in sources.instructions(project, sources.instruction_ids(project))}
+
+
+def _read(dataset: str, labels: dict[str, list[str]]) -> list[Labelled]:
+    scorer, instructions = scorer_for(dataset)
+    readings = scorer.read([instructions[key] for key in labels])
+    return [Labelled(dataset, scorer, readings[key], labels[key]) for key in sorted(labels)]
+
+
+@cache
+def labelled() -> list[Labelled]:
+    """The labels that the filter is judged on."""
     labels = defaultdict(lambda: defaultdict(dict))
     for row in map(json.loads, (DATA / "labels" / "gold.jsonl").read_text(encoding="utf-8").splitlines()):
         tool = row["tool"] if isinstance(row["tool"], str) else "::".join(part.strip() for part in row["tool"])
         labels[row["dataset"]][row["instruction"]][tool] = row["label"]
     found = []
-    for dataset, path in PATHS.items():
-        with imported(path) as project:
-            scorer = Scorer(project, Catalog(sources.tools(project)), Space(DEFAULT_ENCODER, []), silent)
-            readings = scorer.read(sources.instructions(project, list(labels[dataset])))
-        for key, reading in sorted(readings.items()):
-            found.append(
-                Labelled(dataset, scorer, reading, [labels[dataset][key][t] for t in reading.instruction.gold])
-            )
+    for dataset in PATHS:
+        instructions = scorer_for(dataset)[1]
+        found += _read(dataset, {key: [of[t] for t in instructions[key].gold] for key, of in labels[dataset].items()})
     return found
 
 
-def fit_model(items: Sequence[Labelled]) -> Model:
+@cache
+def own_labels() -> list[Labelled]:
+    """goldsift's own model-made labels for G3's training split: a letter for each gold tool, in order."""
+    rows = pl.read_csv(OWN_LABELS, separator="\t", infer_schema=False).iter_rows()
+    return _read(G3, {key: [LETTERS[letter] for letter in letters] for key, letters in rows})
+
+
+def fit_model(judging: Sequence[Labelled]) -> Model:
+    """Fits on these instructions, and on goldsift's own labels of those that `labelled` does not cover."""
+    covered = {item.key for item in labelled()}
+    items = [*judging, *(item for item in own_labels() if item.key not in covered)]
     labels = np.array([label for item in items for label in item.labels])
-    needed = labels == "needed"
-    text = fitting.stack([item.reading.features for item in items])
-    first = fitting.fit(fitting.untrained(text), text, needed)
+    needed, own = labels == "needed", np.arange(len(labels)) >= sum(len(item.labels) for item in judging)
+    first = _fit(fitting.stack([item.reading.features for item in items]), needed, own)
     fingerprint = fitting.rounded(items[0].scorer.space.fingerprint)
     predictor = Predictor(first)
     plainness = round(float(np.median([predictor.logits(item.reading.features).max() for item in items])), 4)
@@ -80,8 +109,19 @@ def fit_model(items: Sequence[Labelled]) -> Model:
     features = fitting.stack([item.scorer.features(item.reading)[0] for item in items])
     bad = fitting.take(features, ~needed)
     del bad["allowance"]
-    model.needed = fitting.fit(fitting.untrained(features, directions=True), features, needed)
-    model.redundant = fitting.fit(fitting.untrained(bad), bad, labels[~needed] == "redundant")
+    model.needed = _fit(features, needed, own, directions=True)
+    model.redundant = _fit(bad, labels[~needed] == "redundant", own[~needed])
+    return model
+
+
+def _fit(features: Features, truth: np.ndarray, own: np.ndarray, *, directions: bool = False) -> Logistic:
+    """The own labels are more lenient. They get an intercept of their own, which the model then leaves out."""
+    features = features | {"own": own.astype(float)}
+    start = fitting.untrained(features, directions=directions)
+    model = fitting.fit(start, features, truth, np.where(own, OWN_TRUST, 1))
+    at = model.names.index("own")
+    _, mean, scale, weight = (column.pop(at) for column in (model.names, model.means, model.scales, model.weights))
+    model.bias = round(model.bias - weight * mean / scale, 4)
     return model
 
 

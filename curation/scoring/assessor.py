@@ -25,7 +25,7 @@ REDUNDANT = 0.3
 # The local teacher's paraphrase verdict, for the filters that ask for one.
 PARAPHRASE_COSINE = 0.25
 # A tool that this many other instructions use is known, with or without a description.
-KNOWN_USES = 8
+KNOWN_USES = 3
 # A gold tool with this fit serves a request, however the tools are matched.
 SERVING_FIT = 0.4
 # Two tools are rivals only if both fit the request this well.

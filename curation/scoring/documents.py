@@ -28,6 +28,7 @@ BATCH = 500
 
 _MARKUP = re.compile(r"https?://\S+|<[^>]*>|[*`#]+")
 _FILLER = frozenset({"get", "find", "fetch", "show", "api", "v1", "v2", "v3", "json", "php", "endpoint"})
+_QUERIES = frozenset({"q", "query", "term", "keyword", "text", "search"})
 _TYPES = frozenset({"str", "int", "float", "bool", "none", "type", "list", "length", "empty", "typename"})
 
 # Why the description is of no use, if so.
@@ -40,12 +41,17 @@ class Document:
 
     words: frozenset[str]
     purpose: frozenset[str]
+    # The sum of its stems' rarities.
+    purpose_size: float
     everything: frozenset[str]
     service: frozenset[str]
     # The share of the name's meaning in each of its words. Words that sibling tools have too count less.
     name: dict[str, float]
     siblings: np.ndarray
     parameters: int
+    # A tool that takes a free query can serve a request that it shares no word with. One that takes an id rarely does.
+    takes_query: bool
+    takes_id: bool
     gap: Gap
     # Whether its name, at least, can be read.
     named: bool
@@ -90,14 +96,18 @@ class Documents:
             if word not in _FILLER
         }
         written = frozenset(content_words(searchable_text(tool)))
+        purpose = frozenset(stems(f"{tool.name} {_description(tool)}"))
         return Document(
             words=written,
-            purpose=frozenset(stems(f"{tool.name} {_description(tool)}")),
+            purpose=purpose,
+            purpose_size=math.fsum(map(self.rarity, purpose)),
             everything=frozenset(map(stem, [*written, *_return_fields(tool)])),
             service=frozenset(stems(tool.service)) - _FILLER,
             name={word: weight / sum(name.values()) for word, weight in name.items()},
             siblings=np.array(siblings),
             parameters=len(tool.parameters),
+            takes_query=any(parameter.name.lower() in _QUERIES for parameter in tool.parameters),
+            takes_id=any(words(parameter.name)[-1:] == ["id"] for parameter in tool.parameters),
             gap=self._gap(tool),
             named=self._readable(tool.title) and not is_foreign(tool.name, self.knows),
         )

@@ -65,8 +65,9 @@ def with_directions(model: Logistic, features: Features) -> Logistic:
     return model.model_copy(update={"centre": centre, "directions": [0.0] * len(centre)})
 
 
-def fit(start: Logistic, features: Features, truth: np.ndarray) -> Logistic:
-    """The penalty pulls towards `start`, so a few labels move a fitted model only a little."""
+def fit(start: Logistic, features: Features, truth: np.ndarray, trust: np.ndarray | float = 1.0) -> Logistic:
+    """The penalty pulls towards `start`, so a few labels move a fitted model only a little.
+    `trust` weighs each label."""
     columns = (np.array([features[name] for name in start.names]).T - start.means) / start.scales
     vectors = features["vectors"] - start.centre if start.directions else columns[:, :0]
     design = np.column_stack([np.ones(len(truth)), columns, vectors])
@@ -76,8 +77,8 @@ def fit(start: Logistic, features: Features, truth: np.ndarray) -> Logistic:
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits, moved = design @ weights + features.get("allowance", 0), weights - prior
-        value = (np.logaddexp(0, logits) - truth * logits).sum() + penalty @ moved**2 / 2
-        return value, (expit(logits) - truth) @ design + penalty * moved
+        value = (trust * (np.logaddexp(0, logits) - truth * logits)).sum() + penalty @ moved**2 / 2
+        return value, (trust * (expit(logits) - truth)) @ design + penalty * moved
 
     bias, *rest = rounded(minimize(loss, prior, jac=True, method="L-BFGS-B").x)
     return start.model_copy(update={"bias": bias, "weights": rest[: sizes[1]], "directions": rest[sizes[1] :]})

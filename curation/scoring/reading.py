@@ -1,7 +1,7 @@
 """Compares an instruction's segments with its gold tools and with the rest of the catalog."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -69,7 +69,7 @@ def _read(
     features = contest({kind: matrix - discount for kind, matrix in fits.items()})
     discounted = fit - discount
     features |= _in_catalog(hybrid, gold, tools, discounted.argmax(axis=1))
-    features |= _shared_words(tools, cut, said)
+    features |= _shared_words(tools, cut, said, documents.rarity)
     features |= _gold_set(discounted, documents.vectors[gold], tools, cut)
     nearest = hybrid.argmax(axis=1)
     return Reading(
@@ -103,18 +103,24 @@ def _in_catalog(scores: np.ndarray, gold: list[int], tools: list[Document], best
     }
 
 
-def _shared_words(tools: list[Document], cut: list[Segment], said: list[dict[str, float]]) -> Features:
+def _shared_words(
+    tools: list[Document], cut: list[Segment], said: list[dict[str, float]], rarity: Callable[[str], float]
+) -> Features:
     everything = {word for words in said for word in words}
     asked = {w: v for words, s in zip(said, cut, strict=True) if s.role != "context" for w, v in words.items()}
     features = {
         "name_said": np.array([sum(v for w, v in tool.name.items() if w in everything) for tool in tools]),
         "service_said": np.array([len(tool.service & everything) / max(len(tool.service), 1) for tool in tools]),
+        "name_unsaid": np.array([max(map(rarity, tool.name.keys() - everything), default=0) for tool in tools]),
+        "purpose_said": np.array(
+            [math.fsum(map(rarity, t.purpose & everything)) / (t.purpose_size + 1) for t in tools]
+        ),
     }
-    rarity = np.array(list(asked.values()))
+    weights = np.array(list(asked.values()))
     for field in ("purpose", "everything"):
         has = np.array([[word in getattr(tool, field) for word in asked] for tool in tools], dtype=bool)
-        features[f"{field}_shared"] = np.log1p(has @ rarity)
-        features[f"{field}_unique"] = np.log1p((has & (has.sum(axis=0) == 1)) @ rarity)
+        features[f"{field}_shared"] = np.log1p(has @ weights)
+        features[f"{field}_unique"] = np.log1p((has & (has.sum(axis=0) == 1)) @ weights)
     return features
 
 
@@ -137,5 +143,7 @@ def _gold_set(fit: np.ndarray, vectors: Vectors, tools: list[Document], cut: lis
         "surplus": np.full(count, max(min(count - requests, 3), -2)),
         "segments": np.full(count, math.log(min(len(cut), 12))),
         "parameters": np.log1p([min(tool.parameters, 12) for tool in tools]),
+        "takes_query": np.array([float(tool.takes_query) for tool in tools]),
+        "takes_id": np.array([float(tool.takes_id) for tool in tools]),
         "documentation": np.log1p([len(tool.purpose) for tool in tools]),
     }

@@ -8,7 +8,7 @@ from store.project import Project
 from store.records import Instruction, digest
 
 # Raise it when a change to the code changes assessments.
-VERSION = 9
+VERSION = 10
 SHIPPED_MODEL = Path(__file__).with_name("model.json")
 REFITTED_MODEL = "goldsift-filter.json"
 FEW_TRAINING, STAND_INS = 30, 300
