@@ -11,7 +11,7 @@ import numpy as np
 # Projects differ by this much in logits without being of different kinds.
 TOLERANCE = 0.4
 # The full model's logits spread wider than those from the text alone.
-SPREAD = 1.25
+SPREAD = 1.5
 # An only tool is assumed to fall this far short until the project shows otherwise.
 LONE_SHORTFALL = 1.5
 PRIOR_INSTRUCTIONS = 2
