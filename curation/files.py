@@ -2,11 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
+
+from store.errors import GoldsiftError
+
+# What a file manager leaves in any folder that it shows.
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -40,6 +45,20 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(previous, ignore_errors=True)
         finally:
             shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def files_in(folder: Path) -> list[str]:
+    paths = (path for path in folder.rglob("*") if not path.is_dir() or path.is_symlink())
+    return sorted(path.relative_to(folder).as_posix() for path in paths if path.name not in _LITTER)
+
+
+def refuse_other_files(folder: Path, ours: Collection[str]) -> None:
+    """For a folder that is about to be replaced."""
+    if foreign := next((name for name in files_in(folder) if name not in ours), None):
+        raise GoldsiftError(
+            f"{folder} holds {foreign}, which this command did not write, and the whole folder would be replaced. "
+            "Move that away, or choose another --out."
+        )
 
 
 def _flush(path: Path) -> None:

@@ -17,7 +17,7 @@ from training.chat import Chat
 from training.examples import load_examples, prompt_shape
 from training.models import ON_GPU, load_model, load_tokenizer
 from training.presets import Method, Recipe
-from training.runs import RUN, Run, check_out, save_curves
+from training.runs import Run, earlier_run, save_curves
 
 # A run may go on for longer, or save at another pace, and still be the same run.
 _MAY_CHANGE = ("max_steps", "epochs", "save_steps")
@@ -112,8 +112,7 @@ class Fitting:
         )
 
     def _check_same_run(self) -> None:
-        check_out(self.out, RUN)
-        if earlier := Run.load(self.out):
+        if earlier := earlier_run(self.out):
             before, now = ({"method": r.method, "export": r.data, **r.settings} for r in (earlier, self.run))
             if changed := [name for name in now if name not in _MAY_CHANGE and before.get(name) != now[name]]:
                 raise GoldsiftError(f"{self.out} holds a run with another {changed[0]}. Give --out a new folder.")

@@ -12,16 +12,16 @@ import numpy as np
 from scipy.optimize import minimize
 
 from curation.export.folder import ExportFolder
-from curation.files import replacing_folder
+from curation.files import refuse_other_files, replacing_folder
 from curation.progress import Progress, silent
 from curation.retrieval.learned.phrases import Documents, PhraseModel, read_phrases
 from curation.retrieval.learned.sets import Company, subsets
-from curation.retrieval.trained import Fitted, Trained, identity
+from curation.retrieval.trained import FACTS, WEIGHTS, Fitted, Trained, identity
 from curation.settings import RetrieverSettings
 from curation.text.encoder import Vectors
 from store.errors import GoldsiftError
 from training.phrase_fitting import Lesson, columns_of, fit_phrases, lesson
-from training.runs import RUN, Run, check_out, save_curves
+from training.runs import CURVES, RUN, Run, earlier_run, save_curves
 
 HELD_OUT, MOST_HELD_OUT = 0.25, 1000
 # The set model's first feature is the log-probability of its tools, and its second that of their absence.
@@ -41,9 +41,7 @@ def train_retriever(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Run:
-    check_out(out, RUN)
-    if (earlier := Run.load(out)) and earlier.method != "retriever":
-        raise GoldsiftError(f"{out} holds a language model. Give --out a new folder.")
+    _check_replaceable(out)
     encoder = encoder or export.settings.encoder
     encoder = str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
     rows = [row for row in export.rows("eval/train") if row["substeps"]]
@@ -70,7 +68,14 @@ def train_retriever(
         fitted.save(folder)
         save_curves(folder, curves)
         run.save(folder)
+        _check_replaceable(out)
     return run
+
+
+def _check_replaceable(out: Path) -> None:
+    if (earlier := earlier_run(out)) and earlier.method != "retriever":
+        raise GoldsiftError(f"{out} holds a language model. Give --out a new folder.")
+    refuse_other_files(out, {RUN, CURVES, FACTS, WEIGHTS})
 
 
 def _lessons(export: ExportFolder, rows: list[dict[str, Any]], encoder: str, progress: Progress) -> list[Lesson]:

@@ -61,10 +61,12 @@ class Run(BaseModel):
         write_atomically(folder / RUN, self.model_dump_json(indent=2))
 
 
-def check_out(folder: Path, marker: str) -> None:
-    """Output goes only to a new or empty folder, or to one that the same command wrote."""
-    if folder.exists() and not (folder / marker).is_file() and (folder.is_file() or any(folder.iterdir())):
+def earlier_run(folder: Path) -> Run | None:
+    """Training writes only to a new or empty folder, or to that of an earlier run."""
+    earlier = Run.load(folder)
+    if not earlier and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise GoldsiftError(f"{folder} holds other files. Give --out a new or empty folder.")
+    return earlier
 
 
 def save_curves(folder: Path, points: list[dict[str, float]]) -> None:

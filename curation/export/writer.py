@@ -12,16 +12,13 @@ from curation.export.card import data_card
 from curation.export.folder import FORMAT, FORMAT_VERSION, MANIFEST, ROW_FILES, ExportFolder, json_line, write_jsonl
 from curation.export.formats import FORMATS
 from curation.export.rows import Rows, rows_for
-from curation.files import replacing_folder
+from curation.files import files_in, refuse_other_files, replacing_folder
 from curation.pipeline import Curator
 from curation.progress import Progress, silent
 from curation.settings import Settings
 from store import cases, listings, sources
 from store.errors import GoldsiftError
 from store.project import Project
-
-# What a file manager leaves in any folder that it shows.
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def export(project: Project, settings: Settings, out: Path | None = None, progress: Progress = silent) -> ExportFolder:
@@ -52,7 +49,7 @@ def export(project: Project, settings: Settings, out: Path | None = None, progre
             "leaks": listings.leak_counts(project),
         }
         (folder / "README.md").write_bytes(data_card(manifest).encode())
-        manifest["files"] = {name: _sha256(folder / name) for name in _files(folder)}
+        manifest["files"] = {name: _sha256(folder / name) for name in files_in(folder)}
         (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
         _refuse_foreign_files(out)
     return ExportFolder(out)
@@ -72,11 +69,7 @@ def _refuse_foreign_files(out: Path) -> None:
         ours = {MANIFEST, *ExportFolder(out).manifest["files"]}
     except GoldsiftError:
         ours = set()
-    if foreign := next((name for name in _files(out) if name not in ours), None):
-        raise GoldsiftError(
-            f"{out} holds {foreign}, which goldsift did not write, and an export replaces its whole folder. "
-            "Move that away, or choose another --out."
-        )
+    refuse_other_files(out, ours)
 
 
 def _write_rows(
@@ -108,11 +101,6 @@ def _write_rows(
             done += len(chunk)
             curator.progress("Exporting", done, len(ids))
     return counts, held
-
-
-def _files(folder: Path) -> list[str]:
-    paths = (path for path in folder.rglob("*") if not path.is_dir() or path.is_symlink())
-    return sorted(path.relative_to(folder).as_posix() for path in paths if path.name not in _LITTER)
 
 
 def _sha256(path: Path) -> str:

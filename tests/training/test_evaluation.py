@@ -139,3 +139,11 @@ def test_the_reward_for_verl(small_export):
     plan = {"stage": "plan", "gold": ["bed", "cat"], "candidates": []}
     assert earned(plan_reply(["hotels"]), **plan) == pytest.approx(2 / 3)
     assert earned("?", **plan) == 0
+
+
+@pytest.mark.parametrize("name", ["report.json", "predictions.jsonl"])
+def test_another_programs_results_are_not_overwritten(small_export, tmp_path, name):
+    (tmp_path / name).write_text('{"mine": true}')
+    with pytest.raises(GoldsiftError, match=name):
+        evaluate(Pipeline(small_export, Choices()), tmp_path)
+    assert (tmp_path / name).read_text() == '{"mine": true}'

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from curation.retrieval import open_retriever
 from curation.settings import RetrieverSettings
 from store.errors import GoldsiftError
 from store.records import Tool
+from tests.support import folder_bytes
 from training.evaluation.evaluate import evaluate
 from training.evaluation.pipeline import Choices, Pipeline
 from training.retriever import train_retriever
@@ -67,3 +69,14 @@ def test_only_a_language_model_needs_torch(small_export, tmp_path):
     assert (done.returncode, done.stdout.split()[-1]) == (0, "False")
     done = without_torch("train", "sft", small_export.path, "--out", tmp_path / "sft")
     assert done.returncode == 1 and "`train` extra" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["run.json", "notes/mine.txt"])
+def test_training_again_deletes_nothing_of_the_users(small_export, trained, tmp_path, name):
+    out = shutil.copytree(trained, tmp_path / "out")
+    (out / name).parent.mkdir(exist_ok=True)
+    (out / name).write_text('{"mine": true}')
+    before = folder_bytes(out)
+    with pytest.raises(GoldsiftError, match=r"holds (other files|notes/mine\.txt)"):
+        train_retriever(small_export, out)
+    assert folder_bytes(out) == before

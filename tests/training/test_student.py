@@ -149,7 +149,8 @@ def test_bad_input_leaves_nothing_behind(small_export, qwen, tmp_path, changes, 
     assert not (tmp_path / "out").exists()
 
 
-def test_other_files_are_not_overwritten(small_export, qwen, tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"mine": True}))
+@pytest.mark.parametrize("name", ["config.json", "run.json"])
+def test_other_files_are_not_overwritten(small_export, qwen, tmp_path, name):
+    (tmp_path / name).write_text(json.dumps({"mine": True}))
     with pytest.raises(GoldsiftError, match="holds other files"):
         train_student("sft", small_export.path, tmp_path, model=qwen)

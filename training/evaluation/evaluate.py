@@ -38,10 +38,7 @@ def evaluate(
     if limit:
         # Every run draws the same sample, and a larger one contains a smaller one.
         rows = sorted(rows, key=lambda row: digest(row["instruction_id"]))[:limit]
-    if (out / REPORT).exists() and not load_reports({"earlier": out}):
-        raise GoldsiftError(f"{out / REPORT} is no goldsift report. Give --out another folder.")
-    if out.is_file():
-        raise GoldsiftError(f"{out} is a file. Give --out a folder.")
+    _check_out(out)
     judge, trained_on = Judge(export), {frozenset(row["gold"]) for row in export.rows("eval/train")}
     planned = pipeline.is_workflow and pipeline.planner != "none"
     predictions: list[Prediction] = []
@@ -83,6 +80,16 @@ def load_predictions(folder: Path) -> list[Prediction]:
         return [Prediction.model_validate_json(line) for line in (folder / PREDICTIONS).read_bytes().splitlines()]
     except ValueError as error:
         raise GoldsiftError(f"{folder / PREDICTIONS} was not written by `goldsift eval`.") from error
+
+
+def _check_out(out: Path) -> None:
+    """Only an earlier evaluation is overwritten."""
+    if out.is_file():
+        raise GoldsiftError(f"{out} is a file. Give --out a folder.")
+    if (out / REPORT).exists() and not load_reports({"earlier": out}):
+        raise GoldsiftError(f"{out / REPORT} is no goldsift report. Give --out another folder.")
+    if (out / PREDICTIONS).exists() and not (out / REPORT).exists():
+        load_predictions(out)
 
 
 def _predict(pipeline: Pipeline, rows: list[dict[str, Any]], planned: bool, gap: bool) -> list[Prediction]:
