@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from benchmarks.gold_labels import PATHS, Labelled, held_out, imported, labelled
+from benchmarks.gold_labels import PATHS, Labelled, held_out, imported, labelled, own_labels
+from curation.audit.agreement import cohen_kappa
 from curation.catalog import Catalog, searchable_text
 from curation.filters import FILTERS, scored
 from curation.progress import silent
@@ -77,6 +78,14 @@ def labelled_table() -> None:
         print(f"Dropped tools labelled {kind} that the reason calls so: {named:.0%}.")
 
 
+def agreement() -> None:
+    """Some instructions were labelled twice, each time without sight of the other labels."""
+    own = {item.key: item.labels for item in own_labels()}
+    both = [pair for item in labelled() if item.key in own for pair in zip(item.labels, own[item.key], strict=True)]
+    kappa = cohen_kappa([(first == "needed", second == "needed") for first, second in both])
+    print(f"On {len(both)} pairs, the two sets of labels agree on needed or not at κ = {kappa:.2f}.")
+
+
 def missing_gold() -> None:
     """Takes one needed tool from each gold set that has several, and sees whether it is proposed again."""
     reported = named = intact = total = 0
@@ -114,7 +123,12 @@ def with_noise(instruction: Instruction, catalog: Catalog) -> Instruction:
     return instruction.model_copy(update={"gold": [*instruction.gold, noise]})
 
 
-if __name__ == "__main__":
+def main() -> None:
     labelled_table()
+    agreement()
     missing_gold()
     clean_table()
+
+
+if __name__ == "__main__":
+    main()

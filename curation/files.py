@@ -14,10 +14,10 @@ from store.errors import GoldsiftError
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     unfinished = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        unfinished.write_text(text, encoding="utf-8")
+        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
         _flush(unfinished)
         unfinished.replace(path)
     finally:

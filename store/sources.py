@@ -8,6 +8,8 @@ from store.records import Instruction, Tool
 
 Table = Literal["tools", "instructions"]
 
+_TRAINING_SAMPLE = "FROM instructions WHERE live AND split = 'train' ORDER BY md5(id) LIMIT ?"
+
 
 def tools(project: Project) -> list[Tool]:
     rows = project.column("SELECT to_json(t) FROM tools t WHERE live ORDER BY id")
@@ -27,18 +29,17 @@ def instruction_ids(project: Project) -> list[str]:
 
 def training_sample(project: Project, size: int) -> list[str]:
     """Ids of up to `size` training instructions, the same ones whenever the data is the same."""
-    return project.column("SELECT id FROM instructions WHERE live AND split = 'train' ORDER BY md5(id) LIMIT ?", [size])
+    return project.column(f"SELECT id {_TRAINING_SAMPLE}", [size])
 
 
 def catalog_digest(project: Project) -> str:
     return project.column("SELECT coalesce(bit_xor(md5_number(digest)), 0)::VARCHAR FROM tools WHERE live")[0]
 
 
-def training_digest(project: Project) -> str:
-    return project.column(
-        """SELECT coalesce(bit_xor(md5_number(digest || gold::VARCHAR)), 0)::VARCHAR
-        FROM instructions WHERE live AND split = 'train'"""
-    )[0]
+def training_digest(project: Project, size: int) -> str:
+    """A hash of the instructions that `training_sample` gives."""
+    sample = f"SELECT digest || gold::VARCHAR AS content {_TRAINING_SAMPLE}"
+    return project.column(f"SELECT coalesce(bit_xor(md5_number(content)), 0)::VARCHAR FROM ({sample})", [size])[0]
 
 
 def digests(project: Project, table: Table) -> dict[str, str]:

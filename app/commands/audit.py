@@ -24,7 +24,7 @@ def export_command(file: Path | None, folder: Path) -> None:
     if not file:
         click.echo(export_decisions(Project(folder), "jsonl"), nl=False)
     elif file.suffix.lower() in (".csv", ".jsonl"):
-        write_atomically(file, export_decisions(Project(folder), file.suffix.lower()[1:]).decode())
+        write_atomically(file, export_decisions(Project(folder), file.suffix.lower()[1:]))
     else:
         raise click.BadParameter("its name must end in .csv or .jsonl.", param_hint="FILE")
 

@@ -49,7 +49,9 @@ class Assessor:
 
 
 def open_scorer(project: Project, catalog: Catalog, settings: Settings, progress: Progress, model: Model) -> Scorer:
-    scorer = Scorer(project, catalog, Space(settings.encoder, Model.load(SHIPPED_MODEL).fingerprint), progress)
+    space = Space(settings.encoder, Model.load(SHIPPED_MODEL).fingerprint)
+    with space.cached_in(project.folder):
+        scorer = Scorer(project, catalog, space, progress)
     scorer.use(model)
     return scorer
 

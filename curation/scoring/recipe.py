@@ -11,6 +11,8 @@ from store.records import Instruction, digest
 VERSION = 10
 SHIPPED_MODEL = Path(__file__).with_name("model.json")
 REFITTED_MODEL = "goldsift-filter.json"
+# The most training instructions to learn from, which bounds memory and the wait for the first verdict.
+SAMPLE = 5000
 FEW_TRAINING, STAND_INS = 30, 300
 
 
@@ -29,6 +31,6 @@ def stand_ins(project: Project) -> list[Instruction]:
 
 def assessment_recipe(project: Project, settings: Settings) -> str:
     model = model_path(project).read_text(encoding="utf-8", errors="replace")
-    data = sources.catalog_digest(project), sources.training_digest(project)
+    data = sources.catalog_digest(project), sources.training_digest(project, SAMPLE)
     others = [(instruction.instruction, instruction.gold, instruction.unknown) for instruction in stand_ins(project)]
     return digest(VERSION, model, settings.encoder, *data, others)

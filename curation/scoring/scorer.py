@@ -14,7 +14,7 @@ from curation.scoring.contest import Features
 from curation.scoring.documents import Documents
 from curation.scoring.model import Model, Predictor
 from curation.scoring.reading import Reading, read
-from curation.scoring.recipe import stand_ins
+from curation.scoring.recipe import SAMPLE, stand_ins
 from curation.scoring.rivalry import rivalry
 from curation.scoring.space import Space
 from curation.scoring.usage import Usage
@@ -22,8 +22,6 @@ from store import cases, sources
 from store.project import Project
 from store.records import Instruction
 
-# The most training instructions to learn from, which bounds memory and the wait for the first verdict.
-SAMPLE = 5000
 CHUNK, PART = 1000, 32
 
 

@@ -1,9 +1,12 @@
 """The encoder's vectors, on the scale that the fitted model expects whichever encoder gives them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
+from curation.scoring.vector_cache import VectorCache
 from curation.text.encoder import Vectors, load_encoder
 
 # On this grid every dot product is exact in float32, so it cannot depend on what else is in the batch.
@@ -27,6 +30,7 @@ class Space:
 
     def __init__(self, encoder: str, reference: Sequence[float]) -> None:
         self.encoder = load_encoder(encoder)
+        self._cache: VectorCache | None = None
         (self.fingerprint,) = self.encoder.encode([_PROBE])
         unrelated = self.encoder.encode(_UNRELATED)
         # Some encoders put all texts close together. Without what they share, unrelated texts score near 0.
@@ -38,6 +42,17 @@ class Space:
         return len(fingerprint) == len(self.fingerprint) and float(self.fingerprint @ np.array(fingerprint)) > 0.95
 
     def encode(self, texts: Sequence[str]) -> Vectors:
+        return self._cache.encode(texts) if self._cache else self._encode(texts)
+
+    @contextmanager
+    def cached_in(self, folder: Path) -> Iterator[None]:
+        """What is encoded during the block need not be encoded in the next such block."""
+        self._cache = VectorCache(folder, self._encode, _PROBE)
+        yield
+        self._cache.save()
+        self._cache = None
+
+    def _encode(self, texts: Sequence[str]) -> Vectors:
         return on_grid(self.encoder.encode(texts) - self._centre)
 
 

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.browser import workbench
+from benchmarks.scripted_server import MODEL, ScriptedServer
 from benchmarks.workbench import PAGES
 from curation.settings import Settings
 from store import listings
@@ -99,6 +100,23 @@ def test_what_if_shows_flips_before_it_applies_them(served, visit):
     press(page, "Apply and curate")
     expect(page.get_by_text("Curated 6 instructions.")).to_be_visible()
     assert listings.listing(project, "pairs")["kept"].all()
+
+
+def test_the_cost_is_estimated_without_a_request_and_a_refit_says_what_it_lacks(served, visit):
+    project, address = served
+    page = visit(f"{address}/data")
+    press(page, "Refit the filter")
+    expect(page.get_by_role("alert")).to_contain_text("needs decisions on 20 instructions")
+    with ScriptedServer() as server:
+        page.get_by_text("An OpenAI-compatible endpoint").click()
+        for label, value in (("Endpoint", server.url), ("Model", MODEL)):
+            page.get_by_role("textbox", name=label).fill(value)
+            page.keyboard.press("Enter")
+            settle(page)
+        press(page, "Estimate the cost")
+        expect(page.get_by_text("teacher requests")).to_be_visible()
+        assert not server.asked()
+    assert Settings.load(project.folder).teacher.name == "local"
 
 
 def test_from_an_upload_to_a_download(tmp_path, visit):

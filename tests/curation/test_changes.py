@@ -4,8 +4,9 @@ from curation.audit import actions
 from curation.importing.batch import ImportOptions
 from curation.importing.importer import import_paths
 from curation.pipeline import Curator
+from curation.scoring import recipe
 from curation.settings import FILE, Settings
-from store import browse, cases, judgements
+from store import browse, cases, judgements, sources
 from store.project import Project
 from tests.support import INSTRUCTIONS, decide, write_data, write_jsonl
 
@@ -61,9 +62,9 @@ def test_gold_that_nobody_has_seen_is_not_audited(imported, tmp_path):
 def test_work_on_an_instruction_that_was_replaced_meanwhile_is_not_saved(curated, tmp_path):
     verdicts, (case,) = judgements.machine_verdicts(curated, ["pets"]), cases.load(curated, ["pets"])
     add_gold(curated, tmp_path)
-    recipe = Curator(curated, Settings()).recipe
-    cases.save_trajectories(curated, recipe, verdicts, [case.trajectory])
-    assert "pets" in cases.untaught(curated, recipe)
+    current = Curator(curated, Settings()).recipe
+    cases.save_trajectories(curated, current, verdicts, [case.trajectory])
+    assert "pets" in cases.untaught(curated, current)
     assert not judgements.machine_verdicts(curated, ["pets"])
 
 
@@ -71,3 +72,16 @@ def test_unchanged_settings_keep_their_comments(tmp_path):
     (tmp_path / FILE).write_text(text := "# Our student has a short context.\n[export]\ndoc_chars = 80\n")
     Settings.load(tmp_path).save(tmp_path)
     assert (tmp_path / FILE).read_text() == text
+
+
+def test_only_the_instructions_that_the_filter_learns_from_score_all_again(imported, tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe, "SAMPLE", 1)
+    monkeypatch.setattr(recipe, "FEW_TRAINING", 1)
+    learnt, other = sources.instructions(imported, sources.training_sample(imported, 2))
+    if learnt.id not in sources.training_sample(imported, 1):
+        learnt, other = other, learnt
+    before = recipe.assessment_recipe(imported, Settings())
+    for instruction, same in ((other, True), (learnt, False)):
+        row = {"id": instruction.id, "instruction": "Is it sunny in Graz?", "gold": ["wx"], "split": "train"}
+        import_paths(imported.folder, [write_jsonl(tmp_path / "new.jsonl", [row])], ImportOptions(update=True))
+        assert (recipe.assessment_recipe(imported, Settings()) == before) is same
