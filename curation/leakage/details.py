@@ -144,8 +144,11 @@ class DetailFinder:
         self, text: Passage, known: Passage, tool_ids: Sequence[str], masked: Sequence[Span]
     ) -> Iterator[Clause]:
         """The clauses that could hold a detail: with new words, either from a document or about behaviour."""
-        said = _planning_terms().union(map(_term, known.words))
-        new = [(at, term) for at, word in enumerate(text.words) if (term := _term(word)) not in said]
+        new = [(at, term) for at, word in enumerate(text.words) if (term := _term(word)) not in _planning_terms()]
+        if not new:
+            return
+        said = set(map(_term, known.words))
+        new = [(at, term) for at, term in new if term not in said]
         tools = list(map(self._documentation, tool_ids))
         if not tools or not (any(t in tool.origins for _, t in new for tool in tools) or _BEHAVIOUR.search(text.text)):
             return

@@ -30,7 +30,10 @@ class Passage:
     def __init__(self, text: str) -> None:
         # One apostrophe for the patterns to match; every character keeps its place.
         self.text = text.replace("’", "'")
-        self.words = pieces(text)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return pieces(self.text)
 
     @cached_property
     def places(self) -> list[tuple[int, int]]:
