@@ -29,7 +29,7 @@ KNOWN_USES = 3
 # A gold tool with this fit serves a request, however the tools are matched.
 SERVING_FIT = 0.4
 # Two tools are rivals only if both fit the request this well.
-RIVAL_FIT = 0.3
+RIVAL_FIT = 0.15
 # Missing gold must be this much nearer to its request than any gold tool, and reach this with its cosine added.
 MISSING_LEAD, MISSING_TOTAL = 0.2, 0.8
 # The request must also hold this much of the missing tool's name.

@@ -8,7 +8,7 @@ from store.project import Project
 from store.records import Instruction, digest
 
 # Raise it when a change to the code changes assessments.
-VERSION = 10
+VERSION = 11
 SHIPPED_MODEL = Path(__file__).with_name("model.json")
 REFITTED_MODEL = "goldsift-filter.json"
 # The most training instructions to learn from, which bounds memory and the wait for the first verdict.
