@@ -15,6 +15,7 @@ _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -27,6 +28,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
     """Gives an empty folder, which takes the place of `path` if the block ends well."""
+    if Path.cwd().is_relative_to(path):
+        raise GoldsiftError(f"{path} would be replaced, and you are in it. Name a folder within it.")
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished, previous, lock = (path.with_name(f".{path.name}.{end}") for end in ("partial", "old", "lock"))
     with FileLock(lock):

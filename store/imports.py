@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from store.project import Project
+from store.project import Project, among, id_list
 
 
 def has_given_validation(project: Project) -> bool:
@@ -17,8 +17,30 @@ def instruction_sources(project: Project) -> list[str]:
     return project.column("SELECT DISTINCT source FROM instructions WHERE live")
 
 
-def with_unknown_gold(project: Project) -> list[dict[str, Any]]:
-    return project.rows("SELECT * EXCLUDE (live) FROM instructions WHERE live AND len(unknown) > 0")
+def tools_from(project: Project, sources: Sequence[str]) -> set[str]:
+    return set(project.column(f"SELECT id FROM tools WHERE live AND {among('source')}", id_list(sources)))
+
+
+def tool_digests(project: Project) -> dict[str, str]:
+    """Each id's hash of the record as it was given, which tells a repeat from a change."""
+    return dict(project.frame("SELECT id, digest FROM tools WHERE live").iter_rows())
+
+
+def instruction_marks(project: Project) -> pl.DataFrame:
+    """Enough of each instruction to tell whether an import bears on it."""
+    return project.frame("SELECT id, digest, given_split, source, gold FROM instructions WHERE live")
+
+
+def instruction_rows(project: Project, ids: Sequence[str]) -> list[dict[str, Any]]:
+    return project.rows(f"FROM instructions WHERE live AND {among('id')}", id_list(ids))
+
+
+def with_unknown_gold(project: Project) -> list[str]:
+    return project.column("SELECT id FROM instructions WHERE live AND len(unknown) > 0")
+
+
+def held_out(project: Project) -> list[str]:
+    return sorted({service for report in reports(project) for service in report.get("held_out", [])})
 
 
 def texts(project: Project) -> pl.DataFrame:

@@ -5,9 +5,10 @@ file for a few milliseconds and lets go. That is how the UI stays usable while a
 """
 
 import json
+import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,9 @@ class Project:
         self._db = duckdb.connect(config={"memory_limit": "1GB", "temp_directory": f"{self.database}.tmp"})
         self._db.execute("SET enable_progress_bar = false")
         self._threads = threading.RLock()
-        self._processes = FileLock(self.folder / ".goldsift.lock", poll_interval=0.003)
+        lock = FileLock(self.folder / ".goldsift.lock", poll_interval=0.003)
+        # A project that cannot be written is still read, under DuckDB's own lock.
+        self._processes = lock if os.access(self.folder, os.W_OK) else nullcontext()
         self._in_use = False
         with self.at_rest():
             if not self.database.exists():

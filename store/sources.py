@@ -42,11 +42,6 @@ def training_digest(project: Project, size: int) -> str:
     return project.column(f"SELECT coalesce(bit_xor(md5_number(content)), 0)::VARCHAR FROM ({sample})", [size])[0]
 
 
-def digests(project: Project, table: Table) -> dict[str, str]:
-    """Each id's hash of the record as it was given, which tells a repeat from a change."""
-    return dict(project.frame(f"SELECT id, digest FROM {table} WHERE live").iter_rows())
-
-
 def save(project: Project, table: Table, rows: Sequence[dict[str, Any]]) -> None:
     """Verdicts on an instruction or a gold tool that changed are pending again."""
     if not (ids := [row["id"] for row in rows]):

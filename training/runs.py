@@ -57,7 +57,6 @@ class Run(BaseModel):
         return counts + [f"{value:>9.4g}  {name.replace('_', ' ')}" for name, value in self.results.items()]
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / RUN, self.model_dump_json(indent=2))
 
 

@@ -38,7 +38,7 @@ def import_command(file: Path, folder: Path) -> None:
     from store.project import Project
 
     new, known = import_decisions(Project(folder), file)
-    click.echo(f"Imported {new:,} decisions; {known:,} were known.")
+    click.echo(f"Imported {new:,} decisions; {known:,} were known or outdated.")
 
 
 @click.group()

@@ -56,7 +56,7 @@ export_options = options(
 
 
 def import_files(folder: Path, given: dict[str, Any]) -> None:
-    from curation.importing.batch import ImportOptions
+    from curation.importing.arrivals import ImportOptions
     from curation.importing.importer import import_paths
 
     chosen = ImportOptions(**{name: given[name] for name in ImportOptions.__dataclass_fields__})

@@ -7,7 +7,7 @@ from app.demo import build_demo
 from app.ui import session
 from app.ui.uploads import unpacked
 from curation.export.writer import export
-from curation.importing.batch import ImportOptions
+from curation.importing.arrivals import ImportOptions
 from curation.importing.importer import import_paths
 from curation.pipeline import Curator
 from curation.progress import Progress

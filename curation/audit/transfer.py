@@ -1,5 +1,6 @@
 """People's decisions as CSV or JSON Lines, out of a project and into one."""
 
+from collections.abc import Container, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Self, get_args
@@ -8,17 +9,19 @@ from pydantic import ConfigDict, Field, NaiveDatetime, ValidationError, model_va
 
 from curation.audit.access import checked_name
 from curation.audit.actions import Label, check_marks
-from curation.export.spreadsheet import restore_cell, write_csv
+from curation.export.spreadsheet import write_csv
+from curation.importing.names import ToolNames
 from curation.readers.entries import Row
-from curation.readers.files import JSON_SUFFIXES, Unrecognised, read_rows
+from curation.readers.files import Unrecognised, field_name, read_rows
 from curation.settings import first_problem
 from store import decisions, judgements, sources
 from store.errors import GoldsiftError
 from store.project import Project
-from store.records import Decision, LeakKind, digest
+from store.records import Decision, Instruction, LeakKind, digest
 
 VALUES = {"label": get_args(Label), "review": ("done", "skipped"), "span": ("cleared", *get_args(LeakKind))}
 REQUIRED = ("annotator", "instruction_id", "value")
+SUBJECT = {"instruction_id", "annotator", "kind", "tool_id", "field", "start", "end"}
 LARGEST_OFFSET = 2**31 - 1
 
 
@@ -47,7 +50,7 @@ def export_decisions(project: Project, form: str) -> bytes:
 
 
 def import_decisions(project: Project, path: Path) -> tuple[int, int]:
-    """Takes all of the file or none of it. Returns how many decisions were new, and how many known."""
+    """Takes all of the file or none of it. Returns how many decisions were new, and how many known or outdated."""
     try:
         rows = list(read_rows(path, lambda header: set(REQUIRED) <= set(header.fields)))
     except Unrecognised as error:
@@ -56,45 +59,85 @@ def import_decisions(project: Project, path: Path) -> tuple[int, int]:
     with project.write():
         ids = list({decision.instruction_id for decision in arriving})
         instructions = {instruction.id: instruction for instruction in sources.instructions(project, ids)}
-        catalog = {tool.id for tool in sources.tools(project)}
+        log, tools = _Log(project), sources.tools(project)
+        names, catalog = ToolNames(tools), {tool.id for tool in tools}
         for row, decision in zip(rows, arriving, strict=True):
             try:
-                checked_name(decision.annotator)
-                if decision.instruction_id not in instructions:
-                    raise GoldsiftError(f"the project has no instruction {decision.instruction_id}.")
-                # A row that goldsift wrote may drop a name that a later import has resolved.
-                if decision.kind == "label" and (decision.value == "needed" or not decision.key):
-                    check_marks(instructions[decision.instruction_id], {decision.tool_id: decision.value}, catalog)
+                if not log.holds(decision):
+                    log.add(_checked(decision, instructions, names, catalog))
             except GoldsiftError as error:
                 raise GoldsiftError(f"{row.where}: {error}") from error
-        new = decisions.save(project, _rekeyed(project, arriving))
+        new = decisions.save(project, log.added)
     return new, len(arriving) - new
 
 
 def _decision(row: Row) -> Arriving:
-    is_table = row.path.suffix.lower() not in JSON_SUFFIXES
-    given = {
-        name: restore_cell(value) if is_table and isinstance(value, str) else value
-        for name, value in row.fields.items()
-        if value not in ("", None)
-    }
+    given = {name: value for name, value in row.fields.items() if value not in ("", None)}
     # Only a row that goldsift wrote may withdraw a decision; in any other, a blank is an oversight.
     blank = {"value": ""} if "key" in given else {}
+    if given.get("kind", "label") in VALUES and "value" in given:
+        given["value"] = field_name(str(given["value"]))
     try:
         return Arriving.model_validate({"key": "", "kind": "label", **blank, **given})
     except ValidationError as error:
         raise GoldsiftError(f"{row.where}: {first_problem(error)}") from error
 
 
-def _rekeyed(project: Project, arriving: list[Arriving]) -> list[Arriving]:
-    """Rows without a key, and rows that were changed or copied in a spreadsheet, are decisions of their own."""
-    known = {row["key"]: _content(Decision(**row)) for row in judgements.log(project).iter_rows(named=True)}
-    found = []
-    for decision in arriving:
-        content = _content(decision)
-        is_own = decision.key and known.setdefault(decision.key, content) == content
-        found.append(decision if is_own else decision.model_copy(update={"key": digest(decision.key, content)}))
-    return found
+def _checked(
+    decision: Arriving, instructions: Mapping[str, Instruction], names: ToolNames, catalog: Container[str]
+) -> Arriving:
+    """A label may give its tool by name."""
+    checked_name(decision.annotator)
+    if not (instruction := instructions.get(decision.instruction_id)):
+        raise GoldsiftError(f"the project has no instruction {decision.instruction_id}.")
+    if decision.kind != "label":
+        return decision
+    if decision.tool_id not in instruction.gold:
+        meant = names.matches(decision.tool_id)
+        if len(meant := [tool for tool in meant if tool in instruction.gold] or meant) == 1:
+            # goldsift wrote this row about an unknown name, and it says nothing about the tool that has come since.
+            if decision.key and decision.value != "needed" and meant != [decision.tool_id]:
+                return decision
+            decision = decision.model_copy(update={"tool_id": meant[0]})
+    check_marks(instruction, {decision.tool_id: decision.value}, catalog)
+    return decision
+
+
+class _Log:
+    """The project's decisions, and those that an import adds to them."""
+
+    def __init__(self, project: Project) -> None:
+        stored = [Arriving(**row) for row in judgements.log(project).iter_rows(named=True)]
+        self.added: list[Arriving] = []
+        self._by_key = {decision.key: decision for decision in stored}
+        self._last = {_subject(decision): decision for decision in stored}
+        self._decided_at = {subject: decision.at for subject, decision in self._last.items()}
+
+    def holds(self, decision: Arriving) -> bool:
+        known = self._by_key.get(decision.key)
+        return known is not None and _content(known) == _content(decision)
+
+    def add(self, decision: Arriving) -> None:
+        """A row without a key, or one that was changed or copied in a spreadsheet, is a decision of its own unless
+        it repeats the last word on its subject. No row displaces what its author decided later."""
+        subject, original = _subject(decision), self._by_key.get(decision.key)
+        # Spreadsheets round times, so a changed row keeps its original's.
+        at = (original or decision).at
+        if at < self._decided_at.get(subject, at):
+            return
+        if original or not decision.key:
+            if subject in self._last and _content(self._last[subject]) == _content(decision):
+                return
+            key = digest(decision.key, _content(decision), len(self._by_key))
+            decision = decision.model_copy(update={"key": key, "at": at})
+        self._by_key[decision.key] = self._last[subject] = decision
+        self.added.append(decision)
+
+
+def _subject(decision: Decision) -> str:
+    """As the view `standing_decisions` has it."""
+    also = {"span": {"basis"}, "label": {"queue"}, "review": {"queue"}}.get(decision.kind, set())
+    return digest(decision.model_dump(include=SUBJECT | also))
 
 
 def _content(decision: Decision) -> str:

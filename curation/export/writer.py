@@ -66,10 +66,18 @@ def _refuse_foreign_files(out: Path) -> None:
     if out.is_file():
         raise GoldsiftError(f"{out} is a file. An export needs a folder.")
     try:
-        ours = {MANIFEST, *ExportFolder(out).manifest["files"]}
+        hashes = ExportFolder(out).manifest["files"]
     except GoldsiftError:
-        ours = set()
-    refuse_other_files(out, ours)
+        refuse_other_files(out, ())
+        return
+    refuse_other_files(out, {MANIFEST, *hashes})
+    # The manifest is written last, so only a later file need be read.
+    written = (out / MANIFEST).stat().st_mtime_ns
+    for name in set(files_in(out)) - {MANIFEST}:
+        if (out / name).stat().st_mtime_ns > written and _sha256(out / name) != hashes[name]:
+            raise GoldsiftError(
+                f"{out / name} has been edited, and would be lost. Move it away, or choose another --out."
+            )
 
 
 def _write_rows(

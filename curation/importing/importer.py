@@ -1,24 +1,24 @@
 """Imports files into a project: all of them, or nothing."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from curation import readers
 from curation.catalog import summary
-from curation.importing.batch import Arrival, ImportOptions, gather_instructions, gather_tools, resolved
+from curation.importing.arrivals import Arrival, ImportOptions, check_replaces
+from curation.importing.instruction_batch import gather_instructions
+from curation.importing.merging import Arrivals, merge, settle_gold
 from curation.importing.names import ToolNames
 from curation.importing.report import ImportReport
-from curation.importing.splits import assign_split, splits_by_file
+from curation.importing.splits import Splitter, assign_split, known_services
+from curation.importing.tool_batch import gather_tools
 from curation.progress import Progress, silent
 from curation.readers.entries import InstructionEntry, ToolEntry
 from curation.text.duplicates import best_matches, exact_repeats
 from curation.text.spelling import wording
 from store import cases, imports, sources
-from store.errors import GoldsiftError
 from store.project import Project
-from store.records import SPLIT_RANKS, Instruction, Tool
+from store.records import SPLIT_RANKS, Split, Tool
 
 STEPS = 3
 
@@ -47,92 +47,63 @@ def import_paths(
     progress("Importing", 1, STEPS, "resolving gold")
     before = Project(folder) if Project.exists(folder) else None
     known, files = (sources.tools(before), imports.instruction_sources(before)) if before else ([], [])
-    file_splits = splits_by_file([*files, *(entry.source for entry in instruction_entries)])
-    tools = gather_tools(tool_entries, known, options.prefix, report)
-    catalog = {tool.id: tool for tool in known} | {key: arrival.record for key, arrival in tools.items()}
-    names = ToolNames(catalog.values(), tools, options.prefix)
-    instructions = gather_instructions(instruction_entries, names, file_splits, options, report)
+    tools = gather_tools(
+        tool_entries, known, imports.tools_from(before, files) if before else (), options.prefix, report
+    )
+    catalog = list(({tool.id: tool for tool in known} | {key: found.record for key, found in tools.items()}).values())
+    held_before = imports.held_out(before) if before else []
+    report.held_out = sorted({*held_before, *known_services(options.hold_out, catalog)})
+    splitter = Splitter([*files, *(entry.source for entry in instruction_entries)], report.held_out, catalog)
+    names = ToolNames(catalog, tools, options.prefix, apart=bool(tool_entries))
+    instructions = gather_instructions(instruction_entries, names, splitter, options, report)
     del tool_entries, instruction_entries
-    _hold_out(instructions, catalog, options.hold_out)
 
     progress("Importing", 2, STEPS, "saving, and looking for duplicates")
     project = Project(folder, create=True)
     with project.write():
-        new_tools = _changed(project, "tools", tools, options.update, report.tools)
-        arrivals = _changed(project, "instructions", instructions, options.update, report.instructions)
-        sources.save(project, "tools", [arrival.row() for arrival in new_tools])
-        if new_tools:
-            _settle_unknown_gold(project, names)
+        if new_tools := _save_tools(project, tools, options.update, report):
+            settled = settle_gold(
+                project, ToolNames(catalog, (), options.prefix, apart=True), new_tools, options.prefix
+            )
+            _save_instructions(project, settled)
+            report.instructions.update(["settled"] * len(settled))
             _find_twins(project)
-        _save_instructions(project, arrivals, names, report)
-        if arrivals:
+        changed, moved = merge(project, instructions, splitter, options.update, report)
+        report.count(((arrival.record, arrival.given_split) for arrival in changed.values()), names)
+        splits = _save_instructions(project, changed | moved)
+        report.instructions.update("moved" for key, arrival in moved.items() if splits[key] != arrival.record.split)
+        if splits:
             report.overlaps = _find_overlaps(project)
-        if new_tools or arrivals:
+        if new_tools or splits or report.held_out != held_before:
             imports.save_report(project, vars(report))
     progress("Importing", STEPS, STEPS)
     return report
 
 
-def _hold_out(
-    instructions: Mapping[str, Arrival[Instruction]], catalog: Mapping[str, Tool], services: Sequence[str]
-) -> None:
-    for service in services:
-        held = {tool.id for tool in catalog.values() if tool.service.casefold() == service.strip().casefold()}
-        if not held:
-            raise GoldsiftError(f"--hold-out: the catalog has no service named {service}.")
-        for arrival in instructions.values():
-            if held.intersection(arrival.record.gold) and arrival.given_split != "test":
-                arrival.given_split = "test"
-                arrival.digest += "-held-out"
-
-
-def _changed(
-    project: Project,
-    table: sources.Table,
-    arrivals: Mapping[str, Arrival[Any]],
-    update: bool,
-    counts: Counter[str],
-) -> list[Arrival[Any]]:
-    """The arrivals that the project lacks, in id order: the store reads ranges of ids fastest."""
-    digests = sources.digests(project, table)
-    changed = []
-    for record_id, arrival in sorted(arrivals.items()):
-        known = digests.get(record_id)
-        if known not in (None, arrival.digest) and not update:
-            raise GoldsiftError(
-                f"{arrival.where}: the project has a different record under the id {record_id}. "
-                "Give --update to replace it, or --prefix TEXT to keep both."
-            )
-        counts["known" if known == arrival.digest else "updated" if known else "new"] += 1
+def _save_tools(project: Project, tools: Mapping[str, Arrival[Tool]], update: bool, report: ImportReport) -> set[str]:
+    """Returns the ids that are new or changed."""
+    digests, rows = imports.tool_digests(project), []
+    for key, arrival in sorted(tools.items()):
+        known = digests.get(key)
+        if known not in (None, arrival.digest):
+            check_replaces(arrival, update)
+        report.tools["known" if known == arrival.digest else "updated" if known else "new"] += 1
         if known != arrival.digest:
-            changed.append(arrival)
-    return changed
+            rows.append(arrival.row())
+    sources.save(project, "tools", rows)
+    return {row["id"] for row in rows}
 
 
-def _save_instructions(
-    project: Project, arrivals: Sequence[Arrival[Instruction]], names: ToolNames, report: ImportReport
-) -> None:
-    has_validation = imports.has_given_validation(project) or any(a.given_split == "validation" for a in arrivals)
-    for start in range(0, len(arrivals), 20 * cases.CHUNK):
-        rows = []
-        for arrival in arrivals[start : start + 20 * cases.CHUNK]:
-            record = arrival.record
-            split = assign_split(record.instruction, arrival.given_split, has_validation)
-            rows.append(arrival.row() | {"split": split, "given_split": arrival.given_split})
-            report.pairs += len(record.gold)
-            report.contested += bool(record.contested)
-            for name in record.unknown:
-                (report.ambiguous_gold if names.matches(name) else report.unknown_gold)[name] += 1
+def _save_instructions(project: Project, arrivals: Arrivals) -> dict[str, Split]:
+    """Returns the split that each is saved in."""
+    given = {key: arrival.given_split for key, arrival in arrivals.items()}
+    has_validation = "validation" in given.values() or imports.has_given_validation(project)
+    splits = {key: assign_split(a.record.instruction, given[key], has_validation) for key, a in arrivals.items()}
+    # In id order: the store reads ranges of ids fastest.
+    for chunk in cases.chunks(sorted(arrivals), 20 * cases.CHUNK):
+        rows = [arrivals[key].row() | {"split": splits[key], "given_split": given[key]} for key in chunk]
         sources.save(project, "instructions", rows)
-
-
-def _settle_unknown_gold(project: Project, names: ToolNames) -> None:
-    rows = []
-    for row in imports.with_unknown_gold(project):
-        before = Instruction.model_validate(row)
-        if (after := resolved(before, names)).unknown != before.unknown:
-            rows.append(row | after.model_dump())
-    sources.save(project, "instructions", rows)
+    return splits
 
 
 def _find_twins(project: Project) -> None:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
+from curation.readers.functions import server_and_name
 from curation.text.spelling import WORD
 from store.records import Tool
 
@@ -20,14 +21,15 @@ def _server_words(name: str) -> set[str]:
 
 
 class ToolNames:
-    """Tools by id, by name and by `service::name`. `own` are the ids that came with the gold: they go first."""
+    """Tools by id, by name and by `service::name`. `own` are the ids that came with the gold: they go first.
+    A data set that brings tools under a prefix stands `apart`, and its gold never means another one's tool."""
 
-    def __init__(self, tools: Iterable[Tool], own: Iterable[str] = (), prefix: str = "") -> None:
+    def __init__(self, tools: Iterable[Tool], own: Iterable[str] = (), prefix: str = "", apart: bool = False) -> None:
         self._own = set(own)
         self._prefix = prefix
         self._ids: set[str] = set()
         self._named: dict[str, dict[str, Tool]] = defaultdict(dict)
-        for tool in tools:
+        for tool in (tool for tool in tools if not apart or tool.id.startswith(prefix)):
             self._ids.add(tool.id)
             for name in (tool.name, f"{tool.service}::{tool.name}", tool.id):
                 self._named[_loosely(name)][tool.id] = tool
@@ -38,8 +40,8 @@ class ToolNames:
             if tool_id in self._ids:
                 return [tool_id]
         tools = list(self._named.get(_loosely(reference), {}).values())
-        if not tools and reference.startswith("mcp__") and reference.count("__") > 1:
-            _, server, name = reference.split("__", 2)
+        if not tools and (qualified := server_and_name(reference)):
+            server, name = qualified
             named, wanted = self._named.get(_loosely(name), {}).values(), _server_words(server)
             tools = [tool for tool in named if _server_words(tool.service) == wanted]
             tools = tools or [tool for tool in named if wanted and wanted <= _server_words(tool.service)]

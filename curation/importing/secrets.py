@@ -14,19 +14,25 @@ _KNOWN_FORMATS = [
     r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",  # JSON Web Token
     r"[0-9a-f]{10}msh[0-9a-f]{15}p[0-9a-f]{6}jsn[0-9a-f]{12}",  # RapidAPI
 ]
-_QUOTE = r"""\\?["'`]?"""
+# What stands between a word such as "token" and its value, with any quotes and Markdown.
+_GIVEN = r"""[*\\"'`]{0,4}(?:[ \t]{0,4}(?:[:=(]|(?<=\s)is\b:?)|\s)[\s*\\"'`]{0,6}"""
 # A value counts as a secret if it mixes letters and digits; "your_api_key" and "required" do not.
-_VALUE = r"(?=[\w.~+/-]*\d)(?=[\w.~+/-]*[A-Za-z])[\w.~+/-]{%d,}(?<!\.)=*"
-_GIVEN = rf"{_QUOTE}(?:\s?[:=]\s?|\s(?:is\s)?){_QUOTE}"
+# "token 0x…" is a coin's public address, and a bot's token starts with its number.
+_VALUE = r"(?!0x)(?:\d{6,}:)?(?=[\w.~+/-]*\d)(?=[\w.~+/-]*[A-Za-z])[\w.~+/-]{16,}(?<!\.)=*"
+_SECRET_WORDS = r"(?:api|access|secret|auth|licen[cs]e)[-_ ]?key|token|secret|bearer|basic|authorization|appid"
+# Files and tickets have keys too, but made of short words.
+_UNBROKEN = r"(?=[\w.~+/-]*[A-Za-z\d]{12})"
+# It holds a digit, and ends before the next field of a query or a connection string.
+_PASSWORD = r"""(?!\d+-[a-z]+\s)(?=[^\s"'`]*\d)(?:(?![&;,]\w+=)[^\s"'`\\]){6,}(?<![.,;)])"""
 _SECRET = re.compile(
     "|".join(
         [
             rf"(?<![\w-])(?:{'|'.join(_KNOWN_FORMATS)})",
             r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
-            # "token 0x…" is a coin's public address.
-            rf"(?i:((?:key|token|secret|bearer|basic|authorization|appid){_GIVEN}))(?!0x){_VALUE % 16}",
-            rf"""(?i:((?:password|passwd|pwd){_GIVEN}))(?=[^\s"'`&,;]*\d)[^\s"'`&,;\\]{{6,}}(?<![.)])""",
-            r"(://[^\s:/@]+:)[^\s/@]+(?=@)",
+            rf"(?i:((?:{_SECRET_WORDS}){_GIVEN})){_VALUE}",
+            rf"(?i:(key{_GIVEN})){_UNBROKEN}{_VALUE}",
+            rf"(?i:((?:password|passwd|pwd){_GIVEN})){_PASSWORD}",
+            r"(://[^\s:/@]*:)(?!\d+[?#])[^\s/]+(?=@)",
             r"(hooks\.slack\.com/services/)[\w/]{20,}",
         ]
     )

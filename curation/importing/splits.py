@@ -1,29 +1,56 @@
 """Gives a split to the instructions that lack one. The hash is of the wording, so repeats stay together."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import PurePosixPath
 from typing import get_args
 
-from curation.readers.entries import split_name
+from curation.importing.names import ToolNames
+from curation.readers.entries import SHEET, split_name
 from curation.text.spelling import wording
-from store.records import Split, digest
+from store.errors import GoldsiftError
+from store.records import SPLIT_RANKS, Split, Tool, digest
 
 
-def splits_by_file(sources: Iterable[str]) -> dict[str, Split]:
-    """`train.jsonl` beside `test.jsonl` names the splits. A lone `test.csv` may be anything, and names none."""
-    named = {source: split for source in set(sources) if (split := _named_split(source))}
-    return named if len(set(named.values())) > 1 else {}
+class Splitter:
+    """What the names of the project's files, and the services that it holds out, say about splits."""
+
+    def __init__(self, sources: Iterable[str], held_services: Iterable[str], catalog: Sequence[Tool]) -> None:
+        named = {source: _named_split(source) for source in set(sources)}
+        # Beside other files `test.csv` names a split. Alone, it may be anything.
+        self._by_file = named if len(set(named.values())) > 1 else {}
+        services = set(held_services)
+        self._held = {tool.id for tool in catalog if tool.service.casefold() in services}
+        names = ToolNames(catalog if self._held else [])
+        # An ambiguous name counts if it may mean a tool that is held out.
+        self._is_held = cache(lambda reference: not self._held.isdisjoint(names.matches(reference)))
+
+    def given(self, given: Split | None, source: str, gold: Iterable[str]) -> Split | None:
+        return "test" if self._held and any(map(self._is_held, gold)) else given or self._by_file.get(source)
+
+
+def known_services(services: Iterable[str], catalog: Iterable[Tool]) -> list[str]:
+    present = {tool.service.casefold() for tool in catalog}
+    for service in services:
+        if service.strip().casefold() not in present:
+            raise GoldsiftError(f"--hold-out: the catalog has no service named {service}.")
+    return [service.strip().casefold() for service in services]
 
 
 def _named_split(source: str) -> Split | None:
-    """From a word of the file's name, or else its folder's whole name."""
-    path = PurePosixPath(source)
-    for words in (re.findall("[a-z]+", path.stem.lower()), [path.parent.name]):
+    """From a word of the sheet's name or the file's, or else its folder's whole name."""
+    file, _, sheet = source.partition(SHEET)
+    path = PurePosixPath(file)
+    for words in (*(re.findall("[a-z]+", name.lower()) for name in (sheet, path.stem)), [path.parent.name]):
         found: list[Split] = [split for split in get_args(Split) if split in map(split_name, words)]
         if len(found) == 1:
             return found[0]
     return None
+
+
+def later(*splits: Split | None) -> Split | None:
+    return max(splits, key=lambda split: SPLIT_RANKS.get(split or "", -1))
 
 
 def assign_split(text: str, given: Split | None, has_validation: bool) -> Split:

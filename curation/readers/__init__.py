@@ -15,13 +15,16 @@ from curation.readers import (
     taskbench,
     toolbench,
     toolbench_retrieval,
+    xlam,
 )
-from curation.readers.entries import FolderReader, Found, LeftOut, Row, RowReader
-from curation.readers.files import SUFFIXES, Unrecognised, field_name, read_rows
+from curation.readers.entries import FolderReader, Found, LeftOut, Row, RowReader, split_name
+from curation.readers.files import PACKED, SUFFIXES, Unrecognised, field_name, read_rows
 from store.errors import GoldsiftError
+from store.project import Project
+from store.records import SPLIT_RANKS
 
 # The first that recognises a file reads it, so the particular come before the general.
-ROW_READERS: list[RowReader] = [toolbench, gorilla, craft, taskbench, chat_logs, functions, plain, metatool]
+ROW_READERS: list[RowReader] = [toolbench, gorilla, craft, taskbench, chat_logs, xlam, functions, plain, metatool]
 FOLDER_READERS: list[FolderReader] = [beir, toolbench_retrieval]
 
 
@@ -36,8 +39,12 @@ def read(path: Path, columns: Mapping[str, str] | None = None, seen: set[str] | 
         with _shape_errors(str(path)):
             yield from reader.read(path)
     else:
-        for file in _data_files(path):
+        files = [file for folder in (path, *_split_folders(path)) for file in _data_files(folder)]
+        if not files:
+            raise GoldsiftError(f"{path} holds no data files ({', '.join(SUFFIXES)}).")
+        for file in files:
             yield from _read_file(file, columns, seen)
+        yield from _passed_over(path)
 
 
 def check_columns(columns: Mapping[str, str], seen: Iterable[str]) -> None:
@@ -60,9 +67,20 @@ def _data_files(folder: Path) -> list[Path]:
         and file.is_file()
         and not file.name.startswith((".", "~$", "goldsift-filter.", "goldsift-replies."))
     ]
-    if not files:
-        raise GoldsiftError(f"{folder} holds no data files ({', '.join(SUFFIXES)}).")
     return taskbench.own_files(files) or files
+
+
+def _split_folders(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.is_dir() and split_name(path.name) in SPLIT_RANKS]
+
+
+def _passed_over(folder: Path) -> Iterator[LeftOut]:
+    """What may hold data, and is not read with the folder."""
+    for path in sorted(set(folder.glob("[!.]*")) - set(_split_folders(folder))):
+        if path.suffix.lower() in PACKED:
+            yield LeftOut(f"files that must first be unpacked or converted ({path.name})")
+        elif path.is_dir() and _data_files(path) and not Project.exists(path):
+            yield LeftOut(f"folders within the folder ({path.name})")
 
 
 def _read_file(path: Path, columns: Mapping[str, str] | None, seen: set[str]) -> Iterator[Found]:

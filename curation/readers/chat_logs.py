@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from curation.readers.entries import Found, LeftOut, Row, instruction, listed, unpacked
+from curation.readers.entries import Found, InstructionEntry, LeftOut, Row, ToolEntry, instruction, listed, unpacked
 from curation.readers.functions import function_entry
 
 
@@ -11,13 +11,11 @@ def recognises(row: Row) -> bool:
 
 
 def read(row: Row) -> list[Found]:
-    offered = listed(unpacked(row.fields.get("tools") or row.fields.get("functions") or None))
-    # A provider's built-in tools, such as web search, are no functions.
-    functions = [item for item in offered if "function" in item or "name" in item]
-    found: list[Found] = [function_entry(row, item, listing="fallback") for item in functions]
+    offered = offered_tools(row)
+    found: list[Found] = [*offered]
     turns: list[tuple[str, list[str]]] = []
     answered = True
-    for message in unpacked(row.fields["messages"]):
+    for message in [*unpacked(row.fields["messages"]), *_reply(row)]:
         if message["role"] == "user":
             # User messages in a row are one turn.
             before = "" if answered else turns.pop()[0]
@@ -29,11 +27,29 @@ def read(row: Row) -> list[Found]:
             answered = True
     text, called = turns[0] if turns else ("", [])
     if text and called:
-        given = {"id": row.fields.get("id"), "split": row.fields.get("split")}
-        found.append(instruction(row, instruction=text, gold=list(dict.fromkeys(called)), **given))
+        found.append(logged_instruction(row, text, called, offered))
     else:
         found.append(LeftOut("turns with no tool call" if text else "conversations that open with no text"))
     return found + [LeftOut("later turns")] * len(turns[1:])
+
+
+def offered_tools(row: Row) -> list[ToolEntry]:
+    offered = listed(unpacked(row.fields.get("tools") or row.fields.get("functions") or None))
+    # A provider's built-in tools, such as web search, are no functions.
+    return [function_entry(row, item, listing="fallback") for item in offered if "function" in item or "name" in item]
+
+
+def logged_instruction(row: Row, text: str, called: list[str], offered: list[ToolEntry]) -> InstructionEntry:
+    given = {"id": row.fields.get("id"), "split": row.fields.get("split")}
+    used = [tool for tool in offered if tool.name in called]
+    return instruction(row, instruction=text, gold=list(dict.fromkeys(called)), offered=used, **given)
+
+
+def _reply(row: Row) -> list[dict[str, Any]]:
+    """A log of requests and responses holds the last message apart."""
+    response = unpacked(row.fields.get("response"))
+    choices = unpacked((response if isinstance(response, dict) else row.fields).get("choices") or None)
+    return [{"role": "assistant", **choice["message"]} for choice in listed(choices)[:1]]
 
 
 def _text(content: Any) -> str:

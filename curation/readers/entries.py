@@ -3,6 +3,7 @@
 import ast
 import json
 import math
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,12 @@ from store.records import Parameter, Plan, Split
 MAX_GOLD = 100
 MAX_INSTRUCTION_CHARS = 50_000
 SPLIT_NAMES = {"training": "train", "dev": "validation", "val": "validation", "valid": "validation"}
+# Stands between a workbook and its sheet, in the name of a source.
+SHEET = ", sheet "
+# A record with one of these is about a request, whatever else it holds.
+REQUEST_FIELDS = {"instruction", "query", "question", "prompt"}
+
+_MISSING_COMMA = re.compile(r"""(?<=[^\[,\s]['"])\s+(?=['"])""")
 
 
 @dataclass(frozen=True)
@@ -27,11 +34,12 @@ class Row:
     where: str
     raw: dict[str, Any]
     fields: dict[str, Any]
+    sheet: str = ""
 
     @property
     def source(self) -> str:
         """The file with its folder's name, which is often what names the data set."""
-        return _with_folder(self.path)
+        return _with_folder(self.path) + (self.sheet and SHEET + self.sheet)
 
 
 @cache
@@ -81,7 +89,7 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _is_blank(value: Any) -> bool:
+def is_blank(value: Any) -> bool:
     """Data frames write an empty cell as NaN."""
     if isinstance(value, str):
         return not value.strip()
@@ -89,8 +97,12 @@ def _is_blank(value: Any) -> bool:
 
 
 def _gold(value: Any) -> Any:
-    value = unpacked(value)
-    return value if isinstance(value, str) else list(map(_whole, listed(value)))
+    """NumPy prints a list with no commas, and people type one with no quotes."""
+    if isinstance(value, str):
+        value = unpacked(_MISSING_COMMA.sub(", ", value) if value.lstrip().startswith("[") else value)
+    if isinstance(value, str):
+        return re.sub(r"(?s)^\s*\[(.*)\]\s*$", r"\1", value)
+    return list(map(_whole, listed(value)))
 
 
 def split_name(value: Any) -> Any:
@@ -108,7 +120,7 @@ class Entry(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {key: _whole(value) for key, value in values.items() if not _is_blank(value)}
+        return {key: _whole(value) for key, value in values.items() if not is_blank(value)}
 
 
 class ToolEntry(Entry):
@@ -134,6 +146,8 @@ def _plan(value: Any) -> Any:
     value = unpacked(value)
     if not isinstance(value, dict):
         return value
+    if any(value.values()) and not value.keys() & Plan.model_fields.keys():
+        raise ValueError(f"it needs substeps, draft or rewrite, and has {', '.join(map(str, value))}")
     steps = [StepEntry.model_validate(step).model_dump() for step in listed(value.get("substeps"))]
     plan = {"substeps": steps, "draft": value.get("draft") or "", "rewrite": value.get("rewrite") or ""}
     return plan if any(plan.values()) else None
@@ -145,6 +159,8 @@ class InstructionEntry(Entry):
     gold: Annotated[str | list[str], BeforeValidator(_gold)]
     split: Annotated[Split | None, BeforeValidator(split_name)] = None
     plan: Annotated[Plan | None, BeforeValidator(_plan)] = None
+    # The gold tools as a log's own conversation describes them.
+    offered: list[ToolEntry] = []
 
 
 @dataclass(frozen=True)
@@ -182,4 +198,6 @@ def _entry(kind: Any, row: Row, fields: dict[str, Any]) -> Any:
     try:
         return kind.model_validate({**fields, "where": row.where, "source": row.source})
     except ValidationError as error:
-        raise GoldsiftError(f"{row.where}: {first_problem(error)}") from error
+        raise GoldsiftError(
+            f"{row.where}: {first_problem(error).replace('Field required', 'empty or missing')}"
+        ) from error

@@ -15,11 +15,13 @@ import chardet
 import polars as pl
 from fastexcel import FastExcelError
 
-from curation.readers.entries import Row
+from curation.export.spreadsheet import restore_cell
+from curation.readers.entries import SHEET, Row
 from store.errors import GoldsiftError
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet")
+PACKED = (".gz", ".zip", ".xz", ".bz2", ".zst", ".tar", ".tgz", ".xls", ".ods")
 MAX_NESTING = 100
 # A title and notes may stand above a table's header.
 HEADER_WITHIN = 30
@@ -38,8 +40,8 @@ class Unrecognised(GoldsiftError):
     def __init__(self, where: str, names: Iterable[str]) -> None:
         found = ", ".join(islice(filter(None, names), 12))[:300] or "nothing"
         super().__init__(
-            f"{where}: cannot tell what this is; found {found}. A tool needs `name`, and an instruction needs "
-            "`instruction` and `gold`. Map other names like this: --column instruction=Prompt"
+            f"{where}: cannot tell what this is; found {found}. Tools have `name` and `description`, and "
+            "instructions have `instruction` and `gold`. Map other names like this: --column instruction=Prompt"
         )
 
 
@@ -49,16 +51,18 @@ def read_rows(
     """`columns` maps goldsift's field names to the file's own. `skipped` hears of sheets that hold no table."""
     renames = {field_name(theirs): ours for ours, theirs in (columns or {}).items()}
 
-    def row(where: str, raw: dict[str, Any]) -> Row:
+    def row(where: str, raw: dict[str, Any], sheet: str = "") -> Row:
         fields = {field_name(key): value for key, value in raw.items()}
         renamed = {ours: fields.pop(theirs) for theirs, ours in renames.items() if theirs in fields}
-        return Row(path, where, raw, fields | renamed)
+        return Row(path, where, raw, fields | renamed, sheet)
 
-    def table(readings: Iterable[Cells], place: str) -> Iterator[Row]:
+    def table(readings: Iterable[Cells], place: str, sheet: str = "") -> Iterator[Row]:
         for number, raw in _table(readings, place, lambda cells: is_header(row("", dict.fromkeys(cells, "")))):
-            yield row(f"{place} {number}", raw)
+            yield row(f"{place} {number}", {name: restore_cell(cell) for name, cell in raw.items()}, sheet)
 
     suffix = path.suffix.lower()
+    if suffix in PACKED:
+        raise GoldsiftError(f"Cannot read {path}. Unpack it, or save it as one of {', '.join(SUFFIXES)}.")
     if suffix == ".parquet":
         with _opening(path):
             frame = pl.read_parquet(path, glob=False)
@@ -68,7 +72,7 @@ def read_rows(
         notes = []
         for name, cells in sheets.items():
             try:
-                yield from table([cells], f"{path}, sheet {name}, row")
+                yield from table([cells], f"{path}{SHEET}{name}, row", name)
             except Unrecognised:
                 notes.append(name)
                 if len(notes) == len(sheets):
@@ -138,17 +142,23 @@ def _sheets(path: Path) -> dict[str, Cells]:
 def _table(
     readings: Iterable[Cells], place: str, is_header: Callable[[list[str]], bool]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Of several ways to cut a table into cells, follows the first that shows a header."""
+    """Of several ways to cut a table into cells, follows the one that shows a header soonest. Further down, text
+    such as "the id, name, and size" can look like one."""
     widest: tuple[int, list[str]] = 1, []
+    headers = []
     for reading in readings:
         filled = ((number, cells) for number, cells in reading if any(map(str.strip, cells)))
         try:
             for number, header in islice(filled, HEADER_WITHIN):
                 if is_header(header):
-                    return _records(header, filled, place, number)
+                    headers.append((number, header, filled))
+                    break
                 widest = max(widest, (number, header), key=lambda row: len(list(filter(None, row[1]))))
         except GoldsiftError:
             continue  # Quotes that do not pair up: not this separator.
+    if headers:
+        number, header, filled = min(headers, key=lambda found: (found[0], -len(found[1])))
+        return _records(header, filled, place, number)
     if widest[1]:
         raise Unrecognised(f"{place} {widest[0]}", widest[1])
     return iter(())
@@ -195,10 +205,18 @@ def _json_objects(path: Path, text: str) -> Iterator[tuple[str, dict[str, Any]]]
             halves = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
             value = json.loads(halves.decode("utf-16", "replace"))
         at = end
-        if value:
-            yield where, value
+        yield from ((where, record) for record in _records_of(value) if record)
     if in_list:
         raise GoldsiftError(f"{path}, line {line}: the file ends inside a JSON list.")
+
+
+def _records_of(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """One object may hold a whole data set, as `tools` and `instructions`."""
+    match {"tools": [], **value}:
+        case {"tools": list(tools), "instructions": [dict(), *_] as instructions}:
+            if all(isinstance(record, dict) for record in (*tools, *instructions)):
+                return [*tools, *instructions]
+    return [value]
 
 
 def _too_deep(value: object) -> bool:

@@ -22,6 +22,8 @@ def recognises(row: Row) -> bool:
         row.path.suffix.lower() == ".json"
         and not _RECORD_KEYS & row.fields.keys()
         and all(isinstance(value, str) for value in row.raw.values())
+        # Descriptions are phrases, unlike most of what a metadata file holds.
+        and 2 * sum(len(value.split()) > 2 for value in row.raw.values()) > len(row.raw)
     )
 
 

@@ -10,7 +10,7 @@ from benchmarks.data import GOLDSIFT
 from curation.audit import actions, dealing
 from curation.audit.items import load_items
 from curation.audit.order import queue_order
-from curation.importing.batch import ImportOptions
+from curation.importing.arrivals import ImportOptions
 from curation.importing.importer import import_paths
 from curation.pipeline import Curator
 from curation.settings import Settings

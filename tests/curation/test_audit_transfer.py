@@ -39,7 +39,7 @@ def test_a_label_changed_in_a_spreadsheet_is_a_new_decision(imported, tmp_path):
         ("first,trip,cat,", "value"),
         ("first,trip,,needed", "tool_id is missing"),
         ("first,trip,dog,needed", "dog is no tool"),
-        ("first,trip,cat_fact,not_asked", "cat_fact is no tool"),
+        ("first,trip,dog,not_asked", "dog is no tool"),
         ("first,nowhere,cat,needed", "no instruction nowhere"),
     ],
 )
@@ -50,3 +50,32 @@ def test_one_bad_row_refuses_the_file(imported, tmp_path, row, cause):
     with pytest.raises(GoldsiftError, match=f"line 3: .*{cause}"):
         import_decisions(imported, file)
     assert judgements.log(imported).is_empty()
+
+
+def labelled(project, tmp_path, *rows, header="annotator,instruction_id,tool_id,value"):
+    (file := tmp_path / "labels.csv").write_text("\n".join([header, *rows]))
+    new, _ = import_decisions(project, file)
+    return new, project.column("SELECT label FROM labels WHERE instruction_id = 'trip' AND tool_id = 'cat'")
+
+
+def test_a_label_is_read_as_people_write_it(imported, tmp_path):
+    assert labelled(imported, tmp_path, "first,trip,Cat_Fact,Not asked") == (1, ["not_asked"])
+
+
+def test_a_change_of_mind_and_back_again_counts_each_time(imported, tmp_path):
+    for value in ("not_asked", "needed", "not_asked"):
+        assert labelled(imported, tmp_path, f"first,trip,cat,{value}") == (1, [value])
+    assert labelled(imported, tmp_path, "first,trip,cat,not_asked") == (0, ["not_asked"])
+
+
+def test_an_older_decision_displaces_no_newer_one(imported, tmp_path):
+    header = "key,annotator,instruction_id,tool_id,value,at"
+    labelled(imported, tmp_path, "b,first,trip,cat,needed,2025-02-01T09:00:30", header=header)
+    assert labelled(imported, tmp_path, "a,first,trip,cat,redundant,2025-01-01T09:00", header=header) == (0, ["needed"])
+    edited = "b,first,trip,cat,redundant,2025-02-01T09:00"
+    assert labelled(imported, tmp_path, edited, header=header) == (1, ["redundant"])
+
+
+def test_an_id_that_a_spreadsheet_spoiled_is_refused(imported, tmp_path):
+    with pytest.raises(GoldsiftError, match="7 is no tool"):
+        labelled(imported, tmp_path, "k,first,trip,7,not_asked", header="key,annotator,instruction_id,tool_id,value")

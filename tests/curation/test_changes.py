@@ -1,7 +1,7 @@
 """What people change after curation reaches just what it should."""
 
 from curation.audit import actions
-from curation.importing.batch import ImportOptions
+from curation.importing.arrivals import ImportOptions
 from curation.importing.importer import import_paths
 from curation.pipeline import Curator
 from curation.scoring import recipe

@@ -2,6 +2,7 @@ import csv
 import hashlib
 import io
 import json
+import os
 
 import polars as pl
 import pytest
@@ -184,3 +185,21 @@ def test_work_done_under_other_settings_is_not_exported(curated):
     with pytest.raises(GoldsiftError, match="Run `goldsift curate`"):
         export(curated, UNFILTERED)
     assert listings.funnel(curated)["pending"] == 0
+
+
+def test_an_edited_export_is_not_replaced(curated):
+    card = export(curated, Settings()).path / "README.md"
+    os.utime(card, (later := card.stat().st_mtime + 60, later))
+    export(curated, Settings())
+    card.write_text("Licence notes")
+    os.utime(card, (later, later))
+    with pytest.raises(GoldsiftError, match=r"README\.md has been edited"):
+        export(curated, Settings())
+    assert card.read_text() == "Licence notes"
+
+
+def test_the_current_folder_is_not_replaced(curated, tmp_path, monkeypatch):
+    (here := tmp_path / "here").mkdir()
+    monkeypatch.chdir(here)
+    with pytest.raises(GoldsiftError, match="you are in it"):
+        export(curated, Settings(), here)

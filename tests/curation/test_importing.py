@@ -1,13 +1,11 @@
 import random
-from collections import Counter
 from itertools import pairwise
 
 import pytest
 
 from curation.health import health
-from curation.importing.batch import ImportOptions
+from curation.importing.arrivals import ImportOptions
 from curation.importing.importer import import_paths
-from curation.importing.secrets import mask_secrets
 from curation.pipeline import Curator
 from curation.settings import Settings
 from curation.text.duplicates import NEAR_DUPLICATE, best_matches
@@ -15,10 +13,6 @@ from store import listings, sources
 from store.errors import GoldsiftError
 from store.project import Project
 from tests.support import INSTRUCTIONS, TOOLS, write_data, write_jsonl
-
-
-def splits(folder):
-    return dict(listings.listing(Project(folder), "instructions").select("id", "split").iter_rows())
 
 
 def kept(project, instruction_id):
@@ -80,66 +74,6 @@ def test_repeats_that_disagree_wait_for_a_person(tmp_path):
     assert (report.instructions["repeated"], report.contested) == (2, 1)
 
 
-@pytest.mark.parametrize(
-    ("given", "shares"),
-    [(None, {"train": 0.8, "validation": 0.1, "test": 0.1}), ("train", {"train": 0.95, "validation": 0.05})],
-)
-def test_missing_splits_are_made(tmp_path, given, shares):
-    rows = [{"instruction": f"Cat fact {n}", "gold": ["cat"], "split": given} for n in range(2000)]
-    import_paths(tmp_path, [write_data(tmp_path / "data", instructions=rows)])
-    counts = Counter(splits(tmp_path).values())
-    assert {split: count / 2000 for split, count in counts.items()} == pytest.approx(shares, abs=0.02)
-
-
-def test_a_held_out_service_is_only_tested(tmp_path):
-    import_paths(tmp_path, [write_data(tmp_path / "data")], ImportOptions(hold_out=("skycast",)))
-    assert splits(tmp_path) == {"trip": "test", "smog": "test", "pets": "test", "stay": "train"}
-
-
-SECRETS = [
-    ("my key ", "sk-" + "proj-" + "a1B2" * 8),
-    ("use ", "ghp" + "_" + "A1b2" * 9),
-    ("as ", "AKIA" + "ABCDEFGH12345678"),
-    ("https://example.org/?api_key=", "0f3a" * 8),
-    ("Authorization: Bearer ", "abc123" * 5),
-    ('{"access_token": "', "Zx9" * 8),
-    ("the password is ", "hunter2!"),
-    ("postgres://me:", "s3cret"),
-    ("", "eyJ" + "hbGciOiJI.eyJzdWIiOiIx.SflKxwRJSM"),
-]
-
-
-@pytest.mark.parametrize(("before", "secret"), SECRETS)
-def test_secrets_are_masked(before, secret):
-    after = "@db" if before.startswith("postgres") else " now"
-    assert mask_secrets(before + secret + after) == (f"{before}[masked]{after}", 1)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Pass api_key=YOUR_API_KEY_GOES_HERE in the query.",
-        "The balance of token 0x6b175474e89094c44da98b954eedeac495271d0f",
-        "Playlist 2w9zwq3AktTeYYMuhMjju8 and asset 60a8e027-8b8b-4ccf-b2b9-380ed0930283",
-        "A task-management-system-for-2024-and-beyond with password reset",
-    ],
-)
-def test_ids_and_prose_are_not_masked(text):
-    assert mask_secrets(text) == (text, 0)
-
-
-def test_no_secret_reaches_the_project(tmp_path):
-    secret = SECRETS[0][1]
-    tools = [
-        {"name": "t", "description": secret, "parameters": [{"name": "k", "description": secret}], "returns": secret}
-    ]
-    plan = {"substeps": [{"text": secret, "tool": "t"}], "draft": secret, "rewrite": secret}
-    rows = [{"instruction": f"Use {secret}", "gold": ["t"], "plan": plan}]
-    assert import_paths(tmp_path / "p", [write_data(tmp_path / "data", tools, rows)]).masked_secrets == 7
-    project = Project(tmp_path / "p")
-    assert secret not in str(project.rows("FROM tools") + project.rows("FROM instructions"))
-
-
 def test_near_duplicates_are_those_that_comparing_all_pairs_finds():
     rng = random.Random(0)
     originals = [[str(rng.randrange(40)) for _ in range(rng.randrange(1, 30))] for _ in range(40)]
@@ -187,25 +121,6 @@ def test_health_reports_each_kind_of_fault(tmp_path):
     }
 
 
-@pytest.mark.parametrize("name", ["{}.jsonl", "my_{}-0.jsonl", "{}/data.jsonl"])
-def test_files_named_for_their_splits_keep_them(tmp_path, name):
-    def file(split):
-        rows = [{"id": f"{split} {n}", "instruction": f"Fact {n} for {split}", "gold": ["cat"]} for n in range(20)]
-        return write_jsonl(tmp_path / name.format(split), rows)
-
-    tools = write_jsonl(tmp_path / "dev_tools.jsonl", TOOLS)
-    import_paths(tmp_path / "all", [tools, file("train"), file("dev"), file("test")])
-    found = {(key.split()[0], split) for key, split in splits(tmp_path / "all").items()}
-    assert found == {("train", "train"), ("dev", "validation"), ("test", "test")}
-    assert import_paths(tmp_path / "all", [file("train")]).instructions == {"known": 20}
-    for paths in ([tools, file("train")], [file("test")], [file("train")]):
-        import_paths(tmp_path / "in turn", paths)
-    assert {split for key, split in splits(tmp_path / "in turn").items() if key.startswith("test")} == {"test"}
-    for path in (tools, file("test")):
-        import_paths(tmp_path / "lone", [path])
-    assert "train" in splits(tmp_path / "lone").values()
-
-
 @pytest.mark.parametrize(
     ("columns", "cause"), [({"split": "Sett"}, "no file has a column named Sett"), ({"splt": "split"}, "no field splt")]
 )
@@ -226,3 +141,67 @@ def test_a_deeply_nested_cell_is_refused(tmp_path):
     (file := tmp_path / "data.csv").write_text("instruction,gold\nCats," + "[" * 100_000)
     with pytest.raises(GoldsiftError, match=r"line 2: .*nested too deeply"):
         import_paths(tmp_path / "project", [file])
+
+
+def gold(folder):
+    return {row["instruction"]: row["gold"] for row in listings.listing(Project(folder), "instructions").to_dicts()}
+
+
+def test_another_servers_namesake_settles_no_ambiguous_gold(tmp_path):
+    def server(name):
+        return write_jsonl(tmp_path / f"{name}.json", [{"name": "search", "inputSchema": {}}])
+
+    asked = write_jsonl(tmp_path / "q.jsonl", [{"instruction": "Search my repos", "gold": ["search"]}])
+    import_paths(tmp_path / "p", [server("github"), server("gitlab"), asked])
+    import_paths(tmp_path / "p", [server("slack")])
+    assert Project(tmp_path / "p").column("SELECT unknown FROM instructions WHERE live") == [["search"]]
+
+
+def test_dangling_gold_never_crosses_a_prefix(tmp_path):
+    def data(name, tools, text, dangling):
+        tools = [{"id": key, "name": f"{name}{key}"} for key in tools]
+        return write_data(tmp_path / name, tools, [{"instruction": text, "gold": [dangling]}])
+
+    import_paths(tmp_path / "p", [data("a", "12", "Translate", "3")])
+    import_paths(tmp_path / "p", [data("b", "13", "Book", "2")], ImportOptions(prefix="b-"))
+    import_paths(tmp_path / "p", [write_jsonl(tmp_path / "more.jsonl", [{"name": "other"}])])
+    assert Project(tmp_path / "p").column("SELECT unknown FROM instructions WHERE live ORDER BY ALL") == [["2"], ["3"]]
+
+
+def conversation(text, name, description=""):
+    calls = [{"function": {"name": name}}]
+    messages = [{"role": "user", "content": text}, {"role": "assistant", "tool_calls": calls}]
+    return {"messages": messages, "tools": [{"function": {"name": name, "description": description}}]}
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_logged_functions_of_one_name_stay_apart_unless_they_are_reworded(tmp_path, together):
+    about = {"Papers": "Search arXiv papers", "Shoes": "Search the product catalog", "More": "Search papers on arXiv."}
+    days = [
+        write_jsonl(tmp_path / f"{n}.jsonl", [conversation(t, "search", d)]) for n, (t, d) in enumerate(about.items())
+    ]
+    for paths in [days] if together else [[day] for day in days]:
+        import_paths(tmp_path / "p", paths)
+    described = {tool.id: tool.description for tool in sources.tools(Project(tmp_path / "p"))}
+    assert {text: described[tool] for text, (tool,) in gold(tmp_path / "p").items()} == about | {
+        "More": about["Papers"]
+    }
+    assert import_paths(tmp_path / "p", days).instructions == {"known": 3}
+
+
+def test_a_repeat_in_a_later_log_is_folded_as_in_one_import(tmp_path):
+    days = [write_jsonl(tmp_path / f"{tool}.jsonl", [conversation("Rain?", tool)]) for tool in ("radar", "forecast")]
+    for day in days:
+        import_paths(tmp_path / "p", [day])
+    assert Project(tmp_path / "p").column("SELECT contested FROM instructions WHERE live") == [["radar", "forecast"]]
+    for paths in (days, days[:1], days[1:]):
+        assert import_paths(tmp_path / "p", paths).instructions["known"] == 1
+    write_jsonl(days[0], [conversation("Rain?", "almanac")])
+    with pytest.raises(GoldsiftError, match="--update"):
+        import_paths(tmp_path / "p", days[:1])
+
+
+def test_a_row_for_each_pair_is_told_apart_from_two_data_sets(tmp_path):
+    (file := tmp_path / "pairs.csv").write_text("id,instruction,gold\n1,Trip,wx\n1,Trip,bed\n")
+    with pytest.raises(GoldsiftError, match=r"line 3: .*all of its tools in the gold cell"):
+        import_paths(tmp_path / "p", [file])

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from curation import readers
-from curation.importing.batch import ImportOptions
+from curation.export.spreadsheet import write_csv
+from curation.importing.arrivals import ImportOptions
 from curation.importing.importer import import_paths
 from store import sources
 from store.errors import GoldsiftError
@@ -251,7 +252,7 @@ def test_half_an_emoji_does_not_stop_an_import(load, tmp_path):
     ("name", "content", "message"),
     [
         ("a.jsonl", '{"name": "a"}\n\n{"name": "b"\n{"name": "c"}', "a.jsonl, line 3: not valid JSON"),
-        ("a.jsonl", '{"instruction": "a", "gold": []}\n{"instruction": "b"}', "line 2: gold: Field required"),
+        ("a.jsonl", '{"instruction": "a", "gold": []}\n{"instruction": "b"}', "line 2: gold: empty or missing"),
         ("a.jsonl", '{"instruction": "a", "gold": [], "split": "holdout"}', "line 1: split: Input should be"),
         ("a.jsonl", '{"id": 1, "name": "a"}\n{"id": 1, "name": "b"}', "line 2: the id 1 already stands for another"),
         ("a.jsonl", '"text"', "line 1: expected a JSON object"),
@@ -298,3 +299,77 @@ def test_public_sets_import_by_path_alone(load, paths, tools, instructions):
     found = load(*(DATA / path for path in paths.split()))
     assert (len(found[0]), len(found[1])) == (tools, instructions)
     assert not found[2].unknown_gold
+
+
+@pytest.mark.parametrize("separator", ";\t|")
+def test_commas_in_a_cell_make_no_header(load, tmp_path, separator):
+    rows = ["name;description", "forecast;Weather", "get_user;Returns the id, name, email", "send;Mail, SMS, or fax"]
+    tools, _, _ = load(write(tmp_path / "tools.csv", "\n".join(rows).replace(";", separator)))
+    assert set(tools) == {"forecast", "get_user", "send"}
+
+
+@pytest.mark.parametrize("cell", ["['a' 'b']", "['a'\n 'b']", "[a, b]", "['a', 'b']", "a; b"])
+def test_a_gold_cell_as_programs_and_people_write_it(load, tmp_path, cell):
+    table = f'name,description,instruction,gold\na,First,,\nb,Second,,\n,,Both,"{cell}"\n'
+    _, instructions, _ = load(write(tmp_path / "data.csv", table))
+    assert [(i.gold, i.unknown) for i in instructions.values()] == [(["a", "b"], [])]
+
+
+def test_one_object_holds_a_whole_data_set(load, tmp_path):
+    whole = {"tools": [{"id": "wx", "name": "forecast"}], "instructions": [{"instruction": "Rain?", "gold": ["wx"]}]}
+    tools, instructions, _ = load(write(tmp_path / "data.json", json.dumps(whole)))
+    assert (list(tools), [i.gold for i in instructions.values()]) == (["wx"], [["wx"]])
+
+
+def test_a_captured_mcp_session_keeps_given_ids(load, tmp_path):
+    listed = {"tools": [{"id": "wx", "name": "forecast", "inputSchema": {}}, {"name": "radar", "inputSchema": {}}]}
+    session = [{"jsonrpc": "2.0", "id": 1, "result": {"capabilities": {}}}, {"jsonrpc": "2.0", "result": listed}]
+    assert set(load(write_jsonl(tmp_path / "sky.jsonl", session))[0]) == {"wx", "sky::radar"}
+
+
+CALL = {"message": {"role": "assistant", "tool_calls": [{"function": {"name": "forecast"}}]}}
+OFFERED = [{"name": "forecast", "parameters": {"city": {"description": "Where"}}}]
+ASKED = {"messages": [{"role": "user", "content": "Rain?"}], "tools": OFFERED}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        ASKED | {"choices": [CALL]},
+        ASKED | {"response": {"choices": [CALL]}},
+        {"query": "Rain?", "tools": json.dumps(OFFERED), "answers": '[{"name": "forecast", "arguments": {}}]'},
+    ],
+)
+def test_calls_that_are_logged_apart_from_the_request(load, tmp_path, row):
+    tools, instructions, _ = load(write_jsonl(tmp_path / "log.jsonl", [row]))
+    assert [(i.instruction, i.gold) for i in instructions.values()] == [("Rain?", ["forecast"])]
+    assert [(p.name, p.description) for p in tools["forecast"].parameters] == [("city", "Where")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("metadata.json", '{"author": "Team A", "license": "MIT"}', "cannot tell what this is"),
+        ("team.csv", "Name,Email\nTeam A,a@example.org", "cannot tell what this is"),
+        ("cases.csv", "Id,Name,Prompt,Tools\n1,First,Rain?,wx", "--column"),
+        ("a.jsonl", '{"instruction": "a", "gold": [], "plan": {"steps": ["b"]}}', "plan: it needs substeps"),
+        ("a.jsonl.gz", "", "Unpack it"),
+    ],
+)
+def test_what_would_be_misread_is_refused(load, tmp_path, name, content, cause):
+    with pytest.raises(GoldsiftError, match=cause):
+        load(write(tmp_path / name, content))
+
+
+def test_what_a_folder_holds_beside_its_files_is_named(load, tmp_path):
+    for name in ("tools.jsonl", "old/tools.jsonl", "more.jsonl.gz"):
+        write_jsonl(tmp_path / "data" / name, [{"name": "forecast"}])
+    assert list(load(tmp_path / "data")[2].left_out) == [
+        "files that must first be unpacked or converted (more.jsonl.gz)",
+        "folders within the folder (old)",
+    ]
+
+
+def test_goldsifts_own_csv_reads_back(load, tmp_path):
+    rows = pl.DataFrame({"id": ["-1"], "instruction": ["@bot will it rain?"], "gold": [["wx"]]})
+    assert load(write(tmp_path / "listed.csv", write_csv(rows)))[1]["-1"].instruction == "@bot will it rain?"

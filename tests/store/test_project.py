@@ -87,3 +87,10 @@ def test_a_backup_made_while_others_save_is_a_whole_project(curated, tmp_path):
 def test_users_queries_are_read_only(imported, sql):
     with pytest.raises(GoldsiftError, match="read-only"):
         adhoc.query(imported, sql)
+
+
+def test_a_project_that_cannot_be_written_is_read_without_a_lock_file(curated, monkeypatch):
+    (curated.folder / ".goldsift.lock").unlink(missing_ok=True)
+    monkeypatch.setattr("os.access", lambda *_: False)
+    assert kept(Project(curated.folder)) is False
+    assert not (curated.folder / ".goldsift.lock").exists()

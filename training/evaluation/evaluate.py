@@ -59,7 +59,6 @@ def evaluate(
         **pipeline.describe(),
         **summarize(predictions, planned),
     }
-    out.mkdir(parents=True, exist_ok=True)
     write_atomically(out / PREDICTIONS, "".join(p.model_dump_json() + "\n" for p in predictions))
     write_atomically(out / REPORT, json.dumps(report, indent=2))
     return report

@@ -12,7 +12,7 @@ from app.ui import display, jobs, session, tasks
 from app.ui.errors import reported
 from app.ui.navigation import page
 from curation.filters import FILTERS
-from curation.importing.batch import ImportOptions
+from curation.importing.arrivals import ImportOptions
 from curation.readers.files import SUFFIXES
 from curation.teacher_settings import KEY_VARIABLE
 from store.errors import GoldsiftError

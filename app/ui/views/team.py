@@ -93,4 +93,4 @@ def _files() -> None:
     if file and st.button("Import"):
         with unpacked({file.name: file.getvalue()}) as (folder,):
             new, known = import_decisions(project, next(folder.iterdir()))
-        display.notice(f"Imported {new:,} decisions; {known:,} were known.", "good")
+        display.notice(f"Imported {new:,} decisions; {known:,} were known or outdated.", "good")

@@ -1,0 +1,66 @@
+import pytest
+
+from curation.importing.importer import import_paths
+from curation.importing.secrets import mask_secrets
+from store.project import Project
+from tests.support import write_data
+
+SECRETS = [
+    ("my key ", "sk-" + "proj-" + "a1B2" * 8),
+    ("use ", "ghp" + "_" + "A1b2" * 9),
+    ("as ", "AKIA" + "ABCDEFGH12345678"),
+    ("https://example.org/?api_key=", "0f3a" * 8),
+    ("Authorization: Bearer ", "abc123" * 5),
+    ('{"access_token": "', "Zx9" * 8),
+    ("the password is ", "hunter2!"),
+    ("postgres://me:", "s3cret"),
+    ("My API key is: ", "a8f5" * 8),
+    ("**API key:** ", "a8f5" * 8),
+    ('api_key  =  "', "a8f5" * 8),
+    ("API key (", "a8f5" * 8),
+    ("the licence key is ", "ab12-cd34-ef56-gh78"),
+    ("token=", "123456789:" + "AAHdq1" * 6),
+    ("password is: ", "hunter2222"),
+    ("password=", "Tr;ub4dor&3xyz"),
+    ("postgres://:", "p@ss123word"),
+    ("", "eyJ" + "hbGciOiJI.eyJzdWIiOiIx.SflKxwRJSM"),
+]
+
+
+@pytest.mark.parametrize(("before", "secret"), SECRETS)
+def test_secrets_are_masked(before, secret):
+    after = "@db" if before.startswith("postgres") else " now"
+    assert mask_secrets(before + secret + after) == (f"{before}[masked]{after}", 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pass api_key=YOUR_API_KEY_GOES_HERE in the query.",
+        "The balance of token 0x6b175474e89094c44da98b954eedeac495271d0f",
+        "Playlist 2w9zwq3AktTeYYMuhMjju8 and asset 60a8e027-8b8b-4ccf-b2b9-380ed0930283",
+        "Delete the object with key reports/2024/q1-summary.pdf",
+        "Close the issue key PLATFORM-INFRA-1234",
+        "Make a password 16-characters long",
+        "Open http://localhost:8080?to=me@example.org",
+        "A task-management-system-for-2024-and-beyond with password reset",
+    ],
+)
+def test_ids_and_prose_are_not_masked(text):
+    assert mask_secrets(text) == (text, 0)
+
+
+def test_a_password_ends_before_the_next_field():
+    assert mask_secrets("Password=abc123;Database=shop") == ("Password=[masked];Database=shop", 1)
+
+
+def test_no_secret_reaches_the_project(tmp_path):
+    secret = SECRETS[0][1]
+    tools = [
+        {"name": "t", "description": secret, "parameters": [{"name": "k", "description": secret}], "returns": secret}
+    ]
+    plan = {"substeps": [{"text": secret, "tool": "t"}], "draft": secret, "rewrite": secret}
+    rows = [{"instruction": f"Use {secret}", "gold": ["t"], "plan": plan}]
+    assert import_paths(tmp_path / "p", [write_data(tmp_path / "data", tools, rows)]).masked_secrets == 7
+    project = Project(tmp_path / "p")
+    assert secret not in str(project.rows("FROM tools") + project.rows("FROM instructions"))
