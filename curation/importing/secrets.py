@@ -23,7 +23,7 @@ _SECRET_WORDS = r"(?:api|access|secret|auth|licen[cs]e)[-_ ]?key|token|secret|be
 # Files and tickets have keys too, but made of short words.
 _UNBROKEN = r"(?=[\w.~+/-]*[A-Za-z\d]{12})"
 # It holds a digit, and ends before the next field of a query or a connection string.
-_PASSWORD = r"""(?!\d+-[a-z]+\s)(?=[^\s"'`]*\d)(?:(?![&;,]\w+=)[^\s"'`\\]){6,}(?<![.,;)])"""
+_PASSWORD = r"""(?!\d+-[a-z]+\s)(?=[^\s"'`]{0,128}\d)(?:(?![&;,]\w+=)[^\s"'`\\]){6,}(?<![.,;)])"""
 _SECRET = re.compile(
     "|".join(
         [

@@ -135,6 +135,8 @@ def test_substeps_are_checked(detector):
         ("The first candidate fits.", [("meta", "The first candidate")]),
         ("Option 7 fits.", [("meta", "Option 7")]),
         ("It is ranked first.", [("meta", "ranked first")]),
+        ("It is the highest-ranked candidate.", [("meta", "is the highest-ranked")]),
+        ("The other narrows posts to the highest ranked, and gives only the top ones.", []),
         ("The ground truth is the forecast.", [("meta", "ground truth")]),
     ],
 )

@@ -121,7 +121,7 @@ def _afresh(retry: str) -> str:
 
 def _complaint(number: int, leaks: Sequence[Leak]) -> str:
     faults = " and ".join(fault for kind, fault in FAULTS.items() if any(leak.kind == kind for leak in leaks))
-    return f"Revision {number}: your last text {faults}. Write it again without that."
+    return f"Revision {number}: an earlier answer {faults}. Avoid that."
 
 
 def _quotes(leaks: Sequence[Leak]) -> str:
