@@ -169,7 +169,7 @@ class Curator:
         """Whatever cannot be loaded fails here, before anything is saved."""
         jobs = self._job_maker(memory)
         unassessed = set(cases.unassessed(self.project, self.assessment_recipe)).intersection(ids)
-        assessor = self._assessor if unassessed else None
+        assessor = self._assessor(dry) if unassessed else None
 
         def load(chunk: Sequence[str]) -> list[Job]:
             loaded = cases.load(self.project, chunk)
@@ -224,11 +224,10 @@ class Curator:
         teacher = LocalTeacher(self.catalog, self.settings.encoder)
         return lambda checks: [LocalLesson(teacher, check.instruction) for check in checks]
 
-    @cached_property
-    def _assessor(self) -> "Assessor":
+    def _assessor(self, dry: bool) -> "Assessor":
         from curation.scoring.assessor import Assessor
 
-        return Assessor(self.project, self.catalog, self.settings, self.progress)
+        return Assessor(self.project, self.catalog, self.settings, self.progress, dry)
 
     @contextmanager
     def _sole_payer(self) -> Iterator[None]:

@@ -37,8 +37,10 @@ MISSING_NAME = 0.6
 
 
 class Assessor:
-    def __init__(self, project: Project, catalog: Catalog, settings: Settings, progress: Progress) -> None:
-        self.scorer = open_scorer(project, catalog, settings, progress, Model.load(model_path(project)))
+    def __init__(
+        self, project: Project, catalog: Catalog, settings: Settings, progress: Progress, dry: bool = False
+    ) -> None:
+        self.scorer = open_scorer(project, catalog, settings, progress, Model.load(model_path(project)), dry)
 
     def assess(self, instructions: Sequence[Instruction]) -> list[Assessment]:
         readings = self.scorer.read(instructions)
@@ -48,9 +50,11 @@ class Assessor:
         ]
 
 
-def open_scorer(project: Project, catalog: Catalog, settings: Settings, progress: Progress, model: Model) -> Scorer:
+def open_scorer(
+    project: Project, catalog: Catalog, settings: Settings, progress: Progress, model: Model, dry: bool = False
+) -> Scorer:
     space = Space(settings.encoder, Model.load(SHIPPED_MODEL).fingerprint)
-    with space.cached_in(project.folder):
+    with space.cached_in(project.folder, save=not dry):
         scorer = Scorer(project, catalog, space, progress)
     scorer.use(model)
     return scorer

@@ -45,11 +45,12 @@ class Space:
         return self._cache.encode(texts) if self._cache else self._encode(texts)
 
     @contextmanager
-    def cached_in(self, folder: Path) -> Iterator[None]:
-        """What is encoded during the block need not be encoded in the next such block."""
+    def cached_in(self, folder: Path, save: bool) -> Iterator[None]:
+        """The block encodes only what the last such block did not `save`."""
         self._cache = VectorCache(folder, self._encode, _PROBE)
         yield
-        self._cache.save()
+        if save:
+            self._cache.save()
         self._cache = None
 
     def _encode(self, texts: Sequence[str]) -> Vectors:

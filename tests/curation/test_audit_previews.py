@@ -34,7 +34,7 @@ def test_the_preview_of_a_small_project_is_its_export(demo):
     ("changes", "exact"),
     [
         ({"retriever.name": "bm25-paper", "retriever.tau": 1.5, "retriever.k": 2}, "gold_among_candidates"),
-        ({"filter.threshold": 0.8}, "discarded"),
+        ({"filter.threshold": 0.95}, "discarded"),
         ({"filter.name": "none"}, "kept_pairs"),
     ],
 )

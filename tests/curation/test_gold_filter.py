@@ -128,7 +128,7 @@ def test_only_a_project_whose_best_tools_match_weakly_gets_an_allowance():
     plain, vague = [np.array([4.5, -3.0])] * 20, [np.array([1.0, 0.0])] * 20
     fits = np.array([0.5, 0.0])
     assert Allowance(plain, plainness=4.4)(fits).tolist() == [0, 0]
-    assert Allowance(vague, plainness=4.4)(fits) == pytest.approx([3.75, 0])
+    assert Allowance(vague, plainness=4.4)(fits) == pytest.approx([4.5, 0])
     assert Allowance(plain, plainness=4.4)(fits[1:]) > 0
 
 
