@@ -128,7 +128,11 @@ class DetailFinder:
         for pattern in (_IDENTIFIER, _ARGUMENT):
             for match in pattern.finditer(text.text):
                 word = match[match.lastindex or 0]
-                if known.spells("".join(pieces(word)) or word) or stem(word.lower()) in known.stems:
+                # The user who says "profile URL" has not said `profile_url`.
+                spelled = (
+                    word.lower() in known.text.lower() if "_" in word else known.spells("".join(pieces(word)) or word)
+                )
+                if spelled or stem(word.lower()) in known.stems:
                     continue
                 for tool in map(self._documentation, tool_ids):
                     if pattern is _IDENTIFIER:

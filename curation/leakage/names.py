@@ -21,12 +21,15 @@ LONGEST = 12
 FILLER = STOP_WORDS | {"api", "apis", "com", "io", "net", "org", "www", "v", "app", "service", "tool", "endpoint"}
 # A word in the descriptions of more services than this is an ordinary word of the catalog.
 FEW_SERVICES = 2
+# Descriptions with this many different words would have used any ordinary one that a service is named after.
+WIDE_VOCABULARY = 1500
 
 _BREAKS_NAME = re.compile(r"[,;:!?\n][\s,]|\.\s|\n")
 _IDENTIFIER = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w[_/]\w|[A-Za-z]\.[a-z]{2}|^/\w|[a-z]\d")
 _KIND_AFTER = re.compile(r"[*`'\"”’]*\s(?:API|api|endpoint|service|tool|function|method)\b")
 _DEFINITE_BEFORE = re.compile(r"\b(?:the|its|their|call|calling|use|using|via|invoke)\s[*`'\"“‘]*$", re.I)
 _SOURCE_BEFORE = re.compile(r"\b(?:from|via|through|on|use|using|call|ask|query|browse|hit|try|to)\s(?:the\s)?$", re.I)
+_odd_tokens = cache(re.compile(r"\b\d+[A-Za-z]*[A-Z][a-z]+\w*|\b(?:get|list)(?:-[a-z]+)+").findall)
 _QUOTES = {"`": "`", '"': '"', "“": "”", "'": "'", "‘": "'"}
 
 
@@ -81,7 +84,8 @@ class NameFinder:
 
     def of_tools(self, text: Passage, known: Passage, tool_ids: Sequence[str]) -> list[Span]:
         """Names of these tools that `known`, the student's prompt, does not hold."""
-        return _longest(span for tool in tool_ids for span in self._find(text, known, self._spellings(tool)))
+        spelled = (span for tool in tool_ids for span in self._find(text, known, self._spellings(tool)))
+        return _longest([*spelled, *(span for tool in tool_ids for span in _copied(text, known, self.catalog[tool]))])
 
     def outside(self, text: Passage, instruction: Passage, candidates: Sequence[str]) -> list[Span]:
         """Whole names of the catalog that neither the instruction nor a candidate's documentation holds."""
@@ -107,6 +111,12 @@ class NameFinder:
             for word in set(pieces(tool.description)):
                 found[stem(word)].add(tool.service or tool.id)
         return found
+
+    @cached_property
+    def _lower_case(self) -> set[str]:
+        return {
+            word for tool in self.catalog for word in re.findall(r"(?<![\w./])[a-z]+\b(?![./]\w)", tool.description)
+        }
 
     def _find(self, text: Passage, known: Passage, spellings: Spellings) -> Iterator[Span]:
         for first, last, letters in spellings.matches(text):
@@ -147,7 +157,7 @@ class NameFinder:
         telling = [at for at in range(first, last + 1) if text.words[at] not in FILLER and text.words[at].isalpha()]
         new = [at for at in telling if stem(text.words[at]) not in known.stems]
         original = getattr(name.tool, name.origin)
-        service = name.origin == "service"
+        service, leads = name.origin == "service", pieces(original)[0] == words[0]
 
         if before[-1:].isalnum() or after[:1].isalnum():
             return False
@@ -164,7 +174,14 @@ class NameFinder:
         def capital(at: int) -> bool:
             position = text.places[at][0]
             written = text.text[slice(*text.places[at])]
-            return written[0].isupper() and not text.opens_sentence(position) and written not in known.text
+            if not written[0].isupper() or written in known.text:
+                return False
+            return not text.opens_sentence(position) or (len(written) > 2 and written.isupper()) or proper(at)
+
+        def proper(at: int) -> bool:
+            """A service's first word that a large catalog's prose never writes in lower case."""
+            is_new = service and leads and at == first and at in new
+            return is_new and len(self._lower_case) >= WIDE_VOCABULARY and words[0] not in self._lower_case
 
         def rare(at: int) -> bool:
             return len(self._services_using.get(stem(text.words[at]), ())) <= FEW_SERVICES
@@ -181,7 +198,7 @@ class NameFinder:
                 return True
         elif len(capitals) > 1 or (service and any(at in new and rare(at) for at in capitals)):
             return True
-        if not service or not new or not (name.whole or quote[0].isupper() or _SOURCE_BEFORE.search(before)):
+        if not service or not new or not (name.whole or leads or quote[0].isupper() or _SOURCE_BEFORE.search(before)):
             return False
         return any(rare(at) and self._coined(text.words[at], name.tool) for at in new)
 
@@ -192,6 +209,15 @@ class NameFinder:
         encoder = load_encoder(self.encoder_name)
         root = stem(word)
         return not any(map(encoder.knows, (word, root, f"{root}e")))
+
+
+def _copied(text: Passage, known: Passage, tool: Tool) -> Iterator[Span]:
+    """Parts of a name that nobody would hit on, even if the user said their words: `23andMe`, `get-summary`."""
+    for origin in ("service", "name"):
+        for token in _odd_tokens(getattr(tool, origin)):
+            if token in text.text and token.lower() not in known.text.lower():
+                for match in re.finditer(rf"(?<![\w-]){re.escape(token)}(?![\w-])", text.text):
+                    yield Span(*match.span(), tool.id, origin)
 
 
 def _longest(spans: Iterable[Span]) -> list[Span]:

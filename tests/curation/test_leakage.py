@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from curation.catalog import Catalog
@@ -144,3 +146,21 @@ def test_select_reasoning_may_use_its_candidates_but_nothing_else(detector, reas
     substep = Substep(text="Get the weather", tool="1", author="a", candidates=["1", "2"], reasoning=reasoning)
     leaks = detector.check_select_reasoning(0, substep, INSTRUCTION)
     assert [(leak.kind, leak.quote) for leak in leaks] == expected
+
+
+@pytest.mark.parametrize(
+    ("service", "text", "in_small", "in_large"),
+    [
+        ("Harbor Charts", "Harbor top songs", [], ["Harbor"]),
+        ("Music", "Music of the week", [], []),
+        ("9andYou", "9andYou top songs", ["9andYou"], ["9andYou"]),
+        ("QXR Charts", "QXR top songs", ["QXR"], ["QXR"]),
+    ],
+)
+def test_a_name_that_opens_a_substep(service, text, in_small, in_large):
+    gold = Tool(id="gold", service=service, name="hits", description="The week's hits.")
+    prose = " ".join(["music", *("".join(letters) for letters in product("bcdfgjklmnpt", repeat=3))])
+    for tools, expected in (([gold], in_small), ([gold, Tool(id="other", name="other", description=prose)], in_large)):
+        detector = LeakDetector(Catalog(tools), DEFAULT_ENCODER)
+        leaks = detector.check_plan_text("substep", 0, text, "Which songs are at the top?", ["gold"])
+        assert [leak.quote for leak in leaks] == expected
