@@ -22,6 +22,7 @@ class LabelledText:
     leaks: list[tuple[str, int, int]]
     # Nobody read these texts while the detector's rules were written.
     unread: bool
+    field: str = "rewrite"
 
 
 def labelled_texts() -> list[LabelledText]:

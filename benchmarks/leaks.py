@@ -1,21 +1,27 @@
 """How well the leak detector finds the model-labelled leaks, beside two simple rules.
 
 Every labelled text, draft or rewrite, is scored as if it were the rewrite about to be exported. The weights for
-`doc` leaks are cross-validated by instruction. `--fit` fits them on all texts and writes them into the package.
+`doc` and `meta` leaks are cross-validated by instruction. `--fit` fits them on all texts and writes them into the
+package.
 """
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 from scipy.special import logit
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.labelled_plans import LabelledText, labelled_texts
 from curation.catalog import Catalog
+from curation.leakage import talk
 from curation.leakage.details import WEIGHTS, Clause
 from curation.leakage.detector import LeakDetector
 from curation.leakage.passage import Passage, Span
@@ -24,7 +30,9 @@ from store.records import digest
 
 FOLDS = 5
 # A clause is flagged from this probability up.
-FLAG_FROM = 0.5
+FLAG_FROM, TALK_FROM = 0.5, 0.8
+# Model-written clauses about invented requests: talk of a given answer, and clean ones that resemble it.
+META_CLAUSES = Path(__file__).with_name("meta_clauses.tsv")
 
 Flags = list[list[Span]]
 
@@ -36,7 +44,7 @@ def detector(catalog: Catalog) -> LeakDetector:
 
 def examples(text: LabelledText) -> list[tuple[Clause, bool]]:
     """The clauses that the rules leave to the weights, but for those that hold a leak of another kind."""
-    finder, written = detector(text.catalog), Passage(text.text)
+    finder, written = detector(text.catalog), Passage(text.text, is_query=text.field == "substep")
     certain = finder.certain_spans(written, Passage(text.instruction), text.gold)
     known = Passage(" ".join([text.instruction, *text.substeps]))
     found = []
@@ -50,7 +58,11 @@ def examples(text: LabelledText) -> list[tuple[Clause, bool]]:
 def substeps_of(texts: Sequence[LabelledText]) -> list[LabelledText]:
     """The labelled plans' substeps, none of which is labelled as leaking."""
     plans = {text.instruction_id: text for text in texts}.values()
-    return [replace(plan, text=substep, substeps=[], leaks=[]) for plan in plans for substep in plan.substeps]
+    return [
+        replace(plan, text=substep, substeps=[], leaks=[], field="substep")
+        for plan in plans
+        for substep in plan.substeps
+    ]
 
 
 def fit(rows: Sequence[tuple[Clause, bool]]) -> dict[str, float]:
@@ -63,14 +75,37 @@ def fit(rows: Sequence[tuple[Clause, bool]]) -> dict[str, float]:
     }
 
 
+def fit_talk(texts: Sequence[LabelledText]) -> tuple[dict[str, float], float]:
+    """The weights and the threshold. A clause that a `meta` leak only touches teaches nothing."""
+    rows = []
+    for leaks, clause in pl.read_csv(META_CLAUSES, separator="\t", quote_char=None).iter_rows():
+        found = [terms for _, terms in talk.clauses(Passage(clause.replace(",", "") if leaks else clause))]
+        rows += [(terms, bool(leaks)) for terms in found]
+    for text in texts:
+        spans = [Span(start, end) for kind, start, end in text.leaks if kind == "meta"]
+        for clause, terms in talk.clauses(Passage(text.text)):
+            touching = [span for span in spans if span.overlaps(clause)]
+            shared = sum(min(span.end, clause.end) - max(span.start, clause.start) for span in touching)
+            if not touching or 2 * shared > min(span.end - span.start for span in [clause, *touching]):
+                rows.append((terms, bool(touching)))
+    counts = Counter(term for terms, _ in rows for term in terms)
+    columns = DictVectorizer().fit([{term: 1 for term, count in counts.items() if count > 2}])
+    model = LogisticRegression(C=20, max_iter=1000)
+    model.fit(columns.transform([terms for terms, _ in rows]), [leaks for _, leaks in rows])
+    weights = zip(columns.feature_names_, model.coef_[0].round(1).tolist(), strict=True)
+    return {term: w for term, w in weights if abs(w) >= 0.3}, round(float(logit(TALK_FROM) - model.intercept_[0]), 2)
+
+
 def cross_validated(texts: Sequence[LabelledText], rows: Sequence[list[tuple[Clause, bool]]]) -> Flags:
     folds = [int(digest("fold", text.instruction_id), 16) % FOLDS for text in texts]
     weights = [fit([r for fold, own in zip(folds, rows, strict=True) if fold != n for r in own]) for n in range(FOLDS)]
+    talks = [fit_talk([text for fold, text in zip(folds, texts, strict=True) if fold != n]) for n in range(FOLDS)]
     flags = []
     for text, fold in zip(texts, folds, strict=True):
         detector(text.catalog).details.weights = weights[fold]
+        detector(text.catalog).talk.weights, detector(text.catalog).talk.threshold = talks[fold]
         context = text.instruction, text.gold, text.substeps
-        leaks = detector(text.catalog).check_plan_text("rewrite", None, text.text, *context)
+        leaks = detector(text.catalog).check_plan_text(text.field, None, text.text, *context)
         flags.append([Span(leak.start, leak.end) for leak in leaks])
     return flags
 
@@ -105,6 +140,8 @@ def main() -> None:
     rows = list(map(examples, texts + substeps))
     if "--fit" in sys.argv:
         WEIGHTS.write_text(json.dumps(fit([row for own in rows for row in own]), indent=2) + "\n")
+        weights, threshold = fit_talk(texts + substeps)
+        talk.WEIGHTS.write_text(json.dumps({"threshold": threshold, "weights": weights}) + "\n")
     flags = cross_validated(texts + substeps, rows)
     flags, substep_flags = flags[: len(texts)], flags[len(texts) :]
     unread = [at for at, text in enumerate(texts) if text.unread]

@@ -65,6 +65,9 @@ _ABOUT_TOOL = re.compile(
     re.I,
 )
 _AS_A_FACT = re.compile(r"\b(?:since|because|noting|bearing in mind|remember|given that|though|although|catch)\b", re.I)
+_USER_GAVE = re.compile(
+    r"\b(?:(?:is|are) (?:all |both )?(?:given|provided|supplied)|user (?:provided|gave|supplied))\b"
+)
 _HEDGED = re.compile(
     r"\b(?:user|they|their|should|would|could|might|any|some|probably|whatever|if|ask|need an?|that can)\b", re.I
 )
@@ -169,7 +172,8 @@ class DetailFinder:
         words = text.text[whole.start : whole.end]
         behaviour = [m for m in _BEHAVIOUR.finditer(words) if not known.spells("".join(pieces(m[0])))]
 
-        about_tool, as_a_fact = bool(_ABOUT_TOOL.search(words)), bool(_AS_A_FACT.search(words))
+        # In a search query, "which" and "the result" are about what the user wants.
+        about_tool, as_a_fact = not text.is_query and bool(_ABOUT_TOOL.search(words)), bool(_AS_A_FACT.search(words))
         describes = bool(behaviour) or about_tool or as_a_fact
 
         def borrowed(tool: Documentation) -> dict[int, str]:
@@ -180,8 +184,9 @@ class DetailFinder:
         tool = max(tools, key=lambda tool: sum(map(self._rarity, set(borrowed(tool).values()))))
         found = borrowed(tool)
         terms = set(found.values())
-        # One word in common with a document is chance, unless the clause describes a tool.
-        if len(terms) < 2 - describes and not behaviour:
+        # One word in common with a document is chance, unless the clause describes a tool. So is any plain name
+        # for a value that the user gave.
+        if (len(terms) < 2 - describes or _USER_GAVE.search(words)) and not behaviour:
             return None
         rarities = [self._rarity(term) for term in terms]
         inside = [_term(w) for at, w in enumerate(text.words) if whole.start <= text.places[at][0] < whole.end]

@@ -7,6 +7,7 @@ from curation.leakage import meta
 from curation.leakage.details import DetailFinder
 from curation.leakage.names import NameFinder
 from curation.leakage.passage import Passage, Span, passage
+from curation.leakage.talk import TalkFinder
 from store.records import Leak, LeakKind, Substep, TextField
 
 
@@ -14,6 +15,7 @@ class LeakDetector:
     def __init__(self, catalog: Catalog, encoder: str) -> None:
         self.names = NameFinder(catalog, encoder)
         self.details = DetailFinder(catalog, encoder)
+        self.talk = TalkFinder()
 
     def check_plan_text(
         self,
@@ -28,8 +30,10 @@ class LeakDetector:
         Reasoning may echo the words of its `substeps`, which are checked in their own right."""
         if text.casefold() in instruction.casefold():
             return []
-        written, known = Passage(text), passage(instruction)
+        written, known = Passage(text, is_query=field == "substep"), passage(instruction)
         found = self.certain_spans(written, known, gold)
+        if field != "substep":
+            found["meta"] += [s for s in self.talk.likely(written, known) if not any(map(s.overlaps, found["meta"]))]
         flagged = [span for spans in found.values() for span in spans]
         found["doc"] += self.details.likely(written, passage(" ".join([instruction, *substeps])), gold, flagged)
         return _leaks(field, index, text, found)

@@ -27,7 +27,8 @@ def pieces(text: str) -> list[str]:
 
 
 class Passage:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, is_query: bool = False) -> None:
+        self.is_query = is_query
         # One apostrophe for the patterns to match; every character keeps its place.
         self.text = text.replace("’", "'")
 

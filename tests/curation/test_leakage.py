@@ -3,7 +3,9 @@ from itertools import product
 import pytest
 
 from curation.catalog import Catalog
+from curation.leakage import meta
 from curation.leakage.detector import LeakDetector
+from curation.leakage.passage import Passage
 from curation.settings import DEFAULT_ENCODER
 from store.records import Parameter, Substep, Tool
 
@@ -164,3 +166,9 @@ def test_a_name_that_opens_a_substep(service, text, in_small, in_large):
         detector = LeakDetector(Catalog(tools), DEFAULT_ENCODER)
         leaks = detector.check_plan_text("substep", 0, text, "Which songs are at the top?", ["gold"])
         assert [leak.quote for leak in leaks] == expected
+
+
+def test_talk_of_the_answer_is_found_in_words_that_no_pattern_has(detector):
+    text = "First the forecast. Oddly, the listed ones skip the hotel, so it was left out of the tools."
+    assert not meta.in_plan(Passage(text), Passage(INSTRUCTION))
+    assert {kind for kind, _ in found(detector, text)} == {"meta"}
