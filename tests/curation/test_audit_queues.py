@@ -109,7 +109,7 @@ def test_eight_annotators_lose_nothing_while_curate_is_killed(tmp_path):
 
     def annotate(name):
         own, acknowledged, outbox = Project(project.folder), set(), []
-        while not stop.wait(1.5):
+        while not (stop.wait(1.5) and acknowledged):
             dealt, _ = dealing.exchange(own, order, CATALOG, name, "measure", outbox)
             acknowledged |= {(name, sent.item) for sent in outbox}
             outbox = [submission(item, cat="needed") for item in dealt.upcoming[:1]]
