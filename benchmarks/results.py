@@ -1,7 +1,7 @@
 """The tables of docs/results.md: `python -m benchmarks.results FOLDER [PATTERN]`.
 
 Each step is a goldsift command, printed as it starts. A step whose output is in FOLDER is not run again, and with a
-PATTERN only the evaluations whose names match it are run. The language model's steps take about an hour on two cores;
+PATTERN only the evaluations whose names match it are run. The language model's steps take over two hours of one core;
 the pattern `top1*` leaves them out.
 """
 
@@ -18,7 +18,7 @@ from training.evaluation.report import as_percent, compare
 from training.presets import SMALL_MODEL
 from training.runs import Run
 
-SFT_STEPS, GRPO_STEPS, SAMPLE, LARGE_SAMPLE = 250, 12, 100, 250
+SFT_STEPS, GRPO_STEPS, SMALL_SAMPLE, SAMPLE = 1000, 12, 100, 250
 WHOLE = "--split test --filter none"
 PROJECTS = {
     "g3": "{data}/toolbench-g3",
@@ -35,8 +35,8 @@ STEPS = {
 }
 STUDENTS = {
     "top1": "",
-    "untrained": f"--model {SMALL_MODEL} --k 4 --doc-chars 40 --limit {SAMPLE} --no-gap",
-    "sft": f"--model sft --limit {SAMPLE}",
+    "untrained": f"--model {SMALL_MODEL} --k 4 --doc-chars 40 --limit {SMALL_SAMPLE} --no-gap",
+    "sft": "--model sft",
     "grpo": f"--model grpo --limit {SAMPLE} --no-gap",
 }
 RETRIEVERS = {"bm25": "", "trained": "--retriever retriever"}
@@ -47,8 +47,8 @@ EVALUATIONS = {
         for student, model in STUDENTS.items()
         for retriever, search in RETRIEVERS.items()
     },
-    "sft-bm25-large": f"eval g3/export --model sft --limit {LARGE_SAMPLE} --no-gap",
-    "sft-planner-bm25-large": f"eval g3/export --planner sft --selector top1 --limit {LARGE_SAMPLE}",
+    "sft-trained": "eval g3/export --model sft --retriever retriever --no-gap",
+    "sft-planner-bm25": "eval g3/export --planner sft --selector top1",
     **{
         f"top1-{retriever}-{name}": f"eval {name}/export {method} {search}"
         for name, method in TRANSFERS.items()
@@ -57,8 +57,8 @@ EVALUATIONS = {
 }
 COMPARISONS = [
     ("sft-bm25", "untrained-bm25"),
-    ("sft-bm25-large", "top1-bm25"),
-    ("sft-planner-bm25-large", "top1-bm25"),
+    ("sft-bm25", "top1-bm25"),
+    ("sft-planner-bm25", "top1-bm25"),
     ("grpo-bm25", "sft-bm25"),
     ("top1-trained", "sft-trained"),
 ]
