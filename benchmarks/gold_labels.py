@@ -117,7 +117,11 @@ def fit_model(judging: Sequence[Labelled]) -> Model:
 def _fit(features: Features, truth: np.ndarray, own: np.ndarray, *, directions: bool = False) -> Logistic:
     """The own labels are more lenient. They get an intercept of their own, which the model then leaves out."""
     features = features | {"own": own.astype(float)}
-    start = fitting.untrained(features, directions=directions)
+    names = sorted(set(features) - {"vectors", "allowance"})
+    means = fitting.rounded([features[name].mean() for name in names])
+    scales = fitting.rounded([features[name].std() + 1e-3 for name in names])
+    start = Logistic(names=names, means=means, scales=scales, weights=[0.0] * len(names), bias=0.0)
+    start = fitting.with_directions(start, features) if directions else start
     model = fitting.fit(start, features, truth, np.where(own, OWN_TRUST, 1))
     at = model.names.index("own")
     _, mean, scale, weight = (column.pop(at) for column in (model.names, model.means, model.scales, model.weights))

@@ -29,6 +29,44 @@ def import_paths(
     """Creates the project if need be, once the files have proved good."""
     options = options or ImportOptions()
     report = ImportReport(sources=[path.resolve().name for path in paths])
+    tool_entries, instruction_entries = _read(paths, options, report, progress)
+
+    progress("Importing", 1, STEPS, "resolving gold")
+    before = Project(folder) if Project.exists(folder) else None
+    known, files = (sources.tools(before), imports.instruction_sources(before)) if before else ([], [])
+    logged, held_before = (imports.tools_from(before, files), imports.held_out(before)) if before else (set(), [])
+    tools = gather_tools(tool_entries, known, logged, options.prefix, report)
+    catalog = list(({tool.id: tool for tool in known} | {key: found.record for key, found in tools.items()}).values())
+    report.held_out = sorted({*held_before, *known_services(options.hold_out, catalog)})
+    splitter = Splitter([*files, *(entry.source for entry in instruction_entries)], report.held_out, catalog)
+    names = ToolNames(catalog, tools, options.prefix, apart=bool(tool_entries))
+    instructions = gather_instructions(instruction_entries, names, splitter, options, report)
+    del tool_entries, instruction_entries
+
+    progress("Importing", 2, STEPS, "saving, and looking for duplicates")
+    project = Project(folder, create=True)
+    with project.write():
+        if new_tools := _save_tools(project, tools, options.update, report):
+            settled = settle_gold(project, catalog, new_tools, options.prefix)
+            _save_instructions(project, settled)
+            report.instructions.update(["settled"] * len(settled))
+            _find_twins(project)
+        changed, moved = merge(project, instructions, splitter, options.update, report)
+        report.count(((arrival.record, arrival.given_split) for arrival in changed.values()), names)
+        splits = _save_instructions(project, changed | moved)
+        report.instructions.update("moved" for key, arrival in moved.items() if splits[key] != arrival.record.split)
+        report.split_by_name = splitter.by_name
+        if splits:
+            report.overlaps = _find_overlaps(project)
+        if new_tools or splits or report.held_out != held_before:
+            imports.save_report(project, vars(report))
+    progress("Importing", STEPS, STEPS)
+    return report
+
+
+def _read(
+    paths: Sequence[Path], options: ImportOptions, report: ImportReport, progress: Progress
+) -> tuple[list[ToolEntry], list[InstructionEntry]]:
     tool_entries: list[ToolEntry] = []
     instruction_entries: list[InstructionEntry] = []
     columns: set[str] = set()
@@ -43,41 +81,7 @@ def import_paths(
             else:
                 report.left_out[found.what] += 1
     readers.check_columns(options.columns, columns)
-
-    progress("Importing", 1, STEPS, "resolving gold")
-    before = Project(folder) if Project.exists(folder) else None
-    known, files = (sources.tools(before), imports.instruction_sources(before)) if before else ([], [])
-    tools = gather_tools(
-        tool_entries, known, imports.tools_from(before, files) if before else (), options.prefix, report
-    )
-    catalog = list(({tool.id: tool for tool in known} | {key: found.record for key, found in tools.items()}).values())
-    held_before = imports.held_out(before) if before else []
-    report.held_out = sorted({*held_before, *known_services(options.hold_out, catalog)})
-    splitter = Splitter([*files, *(entry.source for entry in instruction_entries)], report.held_out, catalog)
-    names = ToolNames(catalog, tools, options.prefix, apart=bool(tool_entries))
-    instructions = gather_instructions(instruction_entries, names, splitter, options, report)
-    del tool_entries, instruction_entries
-
-    progress("Importing", 2, STEPS, "saving, and looking for duplicates")
-    project = Project(folder, create=True)
-    with project.write():
-        if new_tools := _save_tools(project, tools, options.update, report):
-            settled = settle_gold(
-                project, ToolNames(catalog, (), options.prefix, apart=True), new_tools, options.prefix
-            )
-            _save_instructions(project, settled)
-            report.instructions.update(["settled"] * len(settled))
-            _find_twins(project)
-        changed, moved = merge(project, instructions, splitter, options.update, report)
-        report.count(((arrival.record, arrival.given_split) for arrival in changed.values()), names)
-        splits = _save_instructions(project, changed | moved)
-        report.instructions.update("moved" for key, arrival in moved.items() if splits[key] != arrival.record.split)
-        if splits:
-            report.overlaps = _find_overlaps(project)
-        if new_tools or splits or report.held_out != held_before:
-            imports.save_report(project, vars(report))
-    progress("Importing", STEPS, STEPS)
-    return report
+    return tool_entries, instruction_entries
 
 
 def _save_tools(project: Project, tools: Mapping[str, Arrival[Tool]], update: bool, report: ImportReport) -> set[str]:

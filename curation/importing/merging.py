@@ -1,6 +1,6 @@
 """Joins arriving instructions with the project's own, so that the order of imports makes no difference."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from curation.importing.arrivals import Arrival, check_replaces
@@ -10,13 +10,14 @@ from curation.importing.report import ImportReport
 from curation.importing.splits import Splitter, later
 from store import imports
 from store.project import Project
-from store.records import Instruction
+from store.records import Instruction, Tool
 
 Arrivals = dict[str, Arrival[Instruction]]
 
 
-def settle_gold(project: Project, names: ToolNames, new_tools: Collection[str], prefix: str) -> Arrivals:
+def settle_gold(project: Project, catalog: Iterable[Tool], new_tools: Collection[str], prefix: str) -> Arrivals:
     """The project's instructions whose unknown gold the new tools explain. A prefix marks a data set of its own."""
+    names = ToolNames(catalog, prefix=prefix, apart=True)
 
     def resolve(reference: str) -> str | None:
         return found if (found := names.resolve(reference)) in new_tools else None
@@ -59,7 +60,8 @@ def merge(
 
 def _joined(stored: Arrival[Instruction], arrival: Arrival[Instruction], update: bool) -> Arrival[Instruction]:
     """A text with no id that comes from another file is a repeat. Any other difference is a change."""
-    alike = stored.record == arrival.record.model_copy(update={"split": stored.record.split})
+    placed = arrival.record.model_copy(update={"split": stored.record.split})
+    alike = (stored.record, stored.given_split) == (placed, arrival.given_split)
     is_repeat = not arrival.has_own_id and stored.source != arrival.source
     if stored.digest == arrival.digest or (not update and not arrival.has_own_id and (is_repeat or alike)):
         return replace(folded(stored, arrival), digest=stored.digest)

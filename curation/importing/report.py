@@ -29,6 +29,7 @@ class ImportReport:
     unsplit: int = 0
     masked_secrets: int = 0
     overlaps: int = 0
+    split_by_name: Counter[str] = field(default_factory=Counter)
     left_out: Counter[str] = field(default_factory=Counter)
     unknown_gold: Counter[str] = field(default_factory=Counter)
     ambiguous_gold: Counter[str] = field(default_factory=Counter)
@@ -55,6 +56,7 @@ class ImportReport:
         ]
         counts += [
             (self.unsplit, "instructions with no split, shared out 80/10/10 (--split NAME gives one)"),
+            *((count, f"instructions for {why}") for why, count in self.split_by_name.items()),
             (self.contested, "repeated instructions that disagree about their gold, and wait for a person"),
             (self.masked_secrets, "keys, tokens and passwords masked"),
             (self.overlaps, "instructions that overlap with validation or test, and stay out of training"),

@@ -1,6 +1,7 @@
 """Gives a split to the instructions that lack one. The hash is of the wording, so repeats stay together."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import PurePosixPath
@@ -20,6 +21,8 @@ class Splitter:
         named = {source: _named_split(source) for source in set(sources)}
         # Beside other files `test.csv` names a split. Alone, it may be anything.
         self._by_file = named if len(set(named.values())) > 1 else {}
+        # How many instructions got a split from which source.
+        self.by_name: Counter[str] = Counter()
         services = set(held_services)
         self._held = {tool.id for tool in catalog if tool.service.casefold() in services}
         names = ToolNames(catalog if self._held else [])
@@ -27,7 +30,11 @@ class Splitter:
         self._is_held = cache(lambda reference: not self._held.isdisjoint(names.matches(reference)))
 
     def given(self, given: Split | None, source: str, gold: Iterable[str]) -> Split | None:
-        return "test" if self._held and any(map(self._is_held, gold)) else given or self._by_file.get(source)
+        if self._held and any(map(self._is_held, gold)):
+            return "test"
+        if not given and (given := self._by_file.get(source)):
+            self.by_name[f"{given}, by the name of {source}"] += 1
+        return given
 
 
 def known_services(services: Iterable[str], catalog: Iterable[Tool]) -> list[str]:

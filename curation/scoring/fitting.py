@@ -46,18 +46,6 @@ def take(features: Features, chosen: np.ndarray) -> Features:
     return {name: column[chosen] for name, column in features.items()}
 
 
-def untrained(features: Features, *, directions: bool = False) -> Logistic:
-    names = sorted(set(features) - {"vectors", "allowance"})
-    model = Logistic(
-        names=names,
-        means=rounded([features[name].mean() for name in names]),
-        scales=rounded([features[name].std() + 1e-3 for name in names]),
-        weights=[0.0] * len(names),
-        bias=0.0,
-    )
-    return with_directions(model, features) if directions else model
-
-
 def with_directions(model: Logistic, features: Features) -> Logistic:
     if model.directions:
         return model

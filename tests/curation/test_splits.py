@@ -70,6 +70,7 @@ def test_the_order_of_imports_changes_no_split(tmp_path, other):
             report = import_paths(tmp_path / str(number), [path])
         assert by_text(tmp_path / str(number)) == expected
     assert report.instructions["moved"] > 20
+    assert f"31  instructions for test, by the name of {tmp_path.name}/test.jsonl" in "".join(report.lines())
 
 
 @pytest.mark.parametrize("update", [False, True])
