@@ -17,6 +17,7 @@ from curation.readers.entries import InstructionEntry, ToolEntry
 from curation.text.duplicates import best_matches, exact_repeats
 from curation.text.spelling import wording
 from store import cases, imports, sources
+from store.errors import GoldsiftError
 from store.project import Project
 from store.records import SPLIT_RANKS, Split, Tool
 
@@ -81,6 +82,8 @@ def _read(
             else:
                 report.left_out[found.what] += 1
     readers.check_columns(options.columns, columns)
+    if not (tool_entries or instruction_entries) and report.left_out:
+        raise GoldsiftError(f"There is nothing to import, only {' and '.join(report.left_out)}.")
     return tool_entries, instruction_entries
 
 

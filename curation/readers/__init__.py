@@ -1,5 +1,6 @@
 """Recognises each path's format and reads it. To add a format, write its module and list it here."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,7 +80,7 @@ def _passed_over(folder: Path) -> Iterator[LeftOut]:
     for path in sorted(set(folder.glob("[!.]*")) - set(_split_folders(folder))):
         if path.suffix.lower() in PACKED:
             yield LeftOut(f"files that must first be unpacked or converted ({path.name})")
-        elif path.is_dir() and _data_files(path) and not Project.exists(path):
+        elif path.is_dir() and os.access(path, os.R_OK) and _data_files(path) and not Project.exists(path):
             yield LeftOut(f"folders within the folder ({path.name})")
 
 

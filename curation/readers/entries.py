@@ -99,7 +99,7 @@ def is_blank(value: Any) -> bool:
 def _gold(value: Any) -> Any:
     """NumPy prints a list with no commas, and people type one with no quotes."""
     if isinstance(value, str):
-        value = unpacked(_MISSING_COMMA.sub(", ", value) if value.lstrip().startswith("[") else value)
+        value = unpacked(_MISSING_COMMA.sub(", ", value) if value.lstrip().startswith("['") else value)
     if isinstance(value, str):
         return re.sub(r"(?s)^\s*\[(.*)\]\s*$", r"\1", value)
     return list(map(_whole, listed(value)))

@@ -354,6 +354,7 @@ def test_calls_that_are_logged_apart_from_the_request(load, tmp_path, row):
         ("cases.csv", "Id,Name,Prompt,Tools\n1,First,Rain?,wx", "--column"),
         ("a.jsonl", '{"instruction": "a", "gold": [], "plan": {"steps": ["b"]}}', "plan: it needs substeps"),
         ("a.jsonl.gz", "", "Unpack it"),
+        ("sky.json", '{"jsonrpc": "2.0", "error": {"code": -1}}', "nothing to import, only JSON-RPC messages"),
     ],
 )
 def test_what_would_be_misread_is_refused(load, tmp_path, name, content, cause):
