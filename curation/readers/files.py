@@ -175,7 +175,8 @@ def _records(header: list[str], rows: Cells, place: str, start: int) -> Iterator
                 f"{place} {number}: more cells than the header's {width}. Put quotes around text that holds "
                 "the separator."
             )
-        if cells != header:
+        # A table copied from a chat ends in a code fence.
+        if cells != header and "".join(cells).strip() != "```":
             yield number, dict(zip(header, cells + [""] * width, strict=False))
 
 

@@ -374,3 +374,8 @@ def test_what_a_folder_holds_beside_its_files_is_named(load, tmp_path):
 def test_goldsifts_own_csv_reads_back(load, tmp_path):
     rows = pl.DataFrame({"id": ["-1"], "instruction": ["@bot will it rain?"], "gold": [["wx"]]})
     assert load(write(tmp_path / "listed.csv", write_csv(rows)))[1]["-1"].instruction == "@bot will it rain?"
+
+
+def test_a_code_fence_around_a_table_is_no_record(load, tmp_path):
+    tools, _, _ = load(write(tmp_path / "tools.csv", "```csv\nname,description\nforecast,Weather\n```\n"))
+    assert list(tools) == ["forecast"]
