@@ -40,7 +40,8 @@ def with_unknown_gold(project: Project) -> list[str]:
 
 
 def held_out(project: Project) -> list[str]:
-    return sorted({service for report in reports(project) for service in report.get("held_out", [])})
+    reports = map(json.loads, project.column("SELECT report FROM imports"))
+    return sorted({service for report in reports for service in report.get("held_out", [])})
 
 
 def texts(project: Project) -> pl.DataFrame:
@@ -62,7 +63,3 @@ def save_likenesses(
 
 def save_report(project: Project, report: Mapping[str, Any]) -> None:
     project.append("imports", [{"report": json.dumps(report)}])
-
-
-def reports(project: Project) -> list[dict[str, Any]]:
-    return [json.loads(report) for report in project.column('SELECT report FROM imports ORDER BY "at"')]

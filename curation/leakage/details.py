@@ -170,7 +170,7 @@ class DetailFinder:
         self, text: Passage, known: Passage, tools: list[Documentation], whole: Span, new: dict[int, str]
     ) -> Clause | None:
         words = text.text[whole.start : whole.end]
-        behaviour = [m for m in _BEHAVIOUR.finditer(words) if not known.spells("".join(pieces(m[0])))]
+        behaviour = [m for m in _BEHAVIOUR.finditer(words) if not known.repeats(m[0])]
 
         # In a search query, "which" and "the result" are about what the user wants.
         about_tool, as_a_fact = not text.is_query and bool(_ABOUT_TOOL.search(words)), bool(_AS_A_FACT.search(words))

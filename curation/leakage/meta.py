@@ -9,7 +9,7 @@ from collections.abc import Collection
 from functools import cache, lru_cache
 from pathlib import Path
 
-from curation.leakage.passage import Passage, Span, pieces
+from curation.leakage.passage import Passage, Span
 
 PHRASES = Path(__file__).with_name("meta_phrases.toml")
 
@@ -56,7 +56,7 @@ def _own_words(spans: list[Span], text: Passage, instruction: Passage) -> list[S
     """Joins spans that overlap, and leaves out those that only repeat the user."""
     joined: list[Span] = []
     for span in sorted(spans):
-        if instruction.spells("".join(pieces(text.text[span.start : span.end]))):
+        if instruction.repeats(text.text[span.start : span.end]):
             continue
         if joined and span.overlaps(joined[-1]):
             span = Span(joined[-1].start, max(joined.pop().end, span.end))

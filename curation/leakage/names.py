@@ -98,7 +98,7 @@ class NameFinder:
         if not spans:
             return []
         shown = Passage(" ".join(f"{tool.title} {tool.description} {tool.id}" for tool in tools))
-        return [span for span in spans if not shown.spells("".join(pieces(text.text[span.start : span.end])))]
+        return [span for span in spans if not shown.repeats(text.text[span.start : span.end])]
 
     @cached_property
     def _whole_names(self) -> Spellings:

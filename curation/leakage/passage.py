@@ -60,6 +60,10 @@ class Passage:
             for end in range(start + 1, start + 5)
         )
 
+    def repeats(self, quote: str) -> bool:
+        """`spells`, for words as another text writes them."""
+        return self.spells("".join(pieces(quote)))
+
     def opens_sentence(self, position: int) -> bool:
         """A capital letter here is no sign of a name."""
         return bool(_OPENS_SENTENCE.search(self.text[:position]))

@@ -37,5 +37,5 @@ class TalkFinder:
             span
             for span, terms in clauses(text)
             if sum(self.weights.get(term, 0) * value for term, value in terms.items()) > self.threshold
-            and not instruction.spells("".join(pieces(text.text[span.start : span.end])))
+            and not instruction.repeats(text.text[span.start : span.end])
         ]

@@ -268,6 +268,12 @@ def test_half_an_emoji_does_not_stop_an_import(load, tmp_path):
         ("a.csv", "name,Name\na,b\n", "two columns are named name"),
         ("a.xlsx", "not a workbook", "Cannot read"),
         ("a.parquet", "not a table", "Cannot read"),
+        ("metadata.json", '{"author": "Team A", "license": "MIT"}', "cannot tell what this is"),
+        ("team.csv", "Name,Email\nTeam A,a@example.org", "cannot tell what this is"),
+        ("cases.csv", "Id,Name,Prompt,Tools\n1,First,Rain?,wx", "--column"),
+        ("a.jsonl", '{"instruction": "a", "gold": [], "plan": {"steps": ["b"]}}', "plan: it needs substeps"),
+        ("a.jsonl.gz", "", "Unpack it"),
+        ("sky.json", '{"jsonrpc": "2.0", "error": {"code": -1}}', "nothing to import, only JSON-RPC messages"),
     ],
     ids=lambda value: value[:20],
 )
@@ -344,22 +350,6 @@ def test_calls_that_are_logged_apart_from_the_request(load, tmp_path, row):
     tools, instructions, _ = load(write_jsonl(tmp_path / "log.jsonl", [row]))
     assert [(i.instruction, i.gold) for i in instructions.values()] == [("Rain?", ["forecast"])]
     assert [(p.name, p.description) for p in tools["forecast"].parameters] == [("city", "Where")]
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "cause"),
-    [
-        ("metadata.json", '{"author": "Team A", "license": "MIT"}', "cannot tell what this is"),
-        ("team.csv", "Name,Email\nTeam A,a@example.org", "cannot tell what this is"),
-        ("cases.csv", "Id,Name,Prompt,Tools\n1,First,Rain?,wx", "--column"),
-        ("a.jsonl", '{"instruction": "a", "gold": [], "plan": {"steps": ["b"]}}', "plan: it needs substeps"),
-        ("a.jsonl.gz", "", "Unpack it"),
-        ("sky.json", '{"jsonrpc": "2.0", "error": {"code": -1}}', "nothing to import, only JSON-RPC messages"),
-    ],
-)
-def test_what_would_be_misread_is_refused(load, tmp_path, name, content, cause):
-    with pytest.raises(GoldsiftError, match=cause):
-        load(write(tmp_path / name, content))
 
 
 def test_what_a_folder_holds_beside_its_files_is_named(load, tmp_path):
