@@ -72,9 +72,7 @@ def watched(trainer: Any) -> Watch:
 
 
 def sft_rate(data: FirstRows, out: Path, stock: bool, **changes: Any) -> float:
-    training = Training(
-        "sft", data, training_settings("sft", epochs=1, plan_repeats=1, name_pick=False, trl=TRL_FIELDS, **changes), out
-    )
+    training = Training("sft", data, training_settings("sft", epochs=1, plan_repeats=1, trl=TRL_FIELDS, **changes), out)
     if stock:
         rows = [{part: example.row[part] for part in ("prompt", "completion")} for example in training.examples]
         config = training.config(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from goldsift.curation.export.folder import ExportFolder, request_of
-from goldsift.curation.student.actions import select_reply, without_reasoning
+from goldsift.curation.student.actions import without_reasoning
 from goldsift.curation.student.prompts import Message, select_prompt
 from goldsift.errors import GoldsiftError
 from goldsift.training.models import Chat
@@ -62,12 +62,9 @@ def _fitted(
         # Select reasoning cites the exported prompt, so it goes where the student is shown less than that.
         less = fewer or (row["stage"] == "select" and messages != _select_prompt(export, row, exported_chars))
         reply = without_reasoning(written) if less else written
-        unreasoned = reply != written
-        if settings.name_pick and row["stage"] == "select" and reply.startswith("{"):
-            reply = select_reply(row["gold"][0], " ".join(export.catalog[row["gold"][0]].title.split()))
         prompt, completion = chat.prompt(messages), chat.completion(reply) if reply else []
         if len(prompt) + (len(completion) or settings.max_new_tokens) <= settings.max_length:
-            outcomes = {"used": True, "trimmed": trimmed, "unreasoned": unreasoned}
+            outcomes = {"used": True, "trimmed": trimmed, "unreasoned": reply != written}
             return Example(row | {"prompt": messages}, prompt, completion), [key for key, on in outcomes.items() if on]
     return None, ["too_long"]
 

@@ -9,6 +9,7 @@ from transformers.utils import logging
 
 from goldsift.curation.student.prompts import Message
 from goldsift.errors import GoldsiftError
+from goldsift.training.attention import GROUPED, PLAIN_MODELS
 from goldsift.training.runs import Run
 
 ON_GPU = torch.cuda.is_available()
@@ -28,10 +29,10 @@ def load_tokenizer(name: str, **options: Any) -> Any:
 
 
 def load_model(name: str, dtype: torch.dtype | str = torch.float32, **options: Any) -> Any:
-    if dtype == torch.bfloat16 and not ON_GPU:
-        # The CPU's fused attention is several times slower in bf16 than plain products.
-        options.setdefault("attn_implementation", "eager")
-    return _load(AutoModelForCausalLM, name, dtype=dtype, **options)
+    model = _load(AutoModelForCausalLM, name, dtype=dtype, **options)
+    if dtype == torch.bfloat16 and not ON_GPU and "attn_implementation" not in options:
+        model.set_attn_implementation(GROUPED if model.config.model_type in PLAIN_MODELS else "eager")
+    return model
 
 
 def _load(kind: Any, name: str, **options: Any) -> Any:

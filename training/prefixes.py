@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from goldsift.training.attention import GROUPED
+
 Tokens = Sequence[int]
 
 
@@ -58,7 +60,7 @@ def packs(sequences: Sequence[Tokens], budget: int) -> Iterator[range]:
 def takes_trees(config: Any) -> bool:
     """Windowed, recurrent and expert layers, and attention kernels that take no mask, run the usual way."""
     return (
-        config._attn_implementation in ("sdpa", "eager")
+        config._attn_implementation in ("sdpa", "eager", GROUPED)
         and getattr(config, "rope_parameters", None) is not None
         and set(getattr(config, "layer_types", None) or []) <= {"full_attention"}
         and not getattr(config, "sliding_window", None)
@@ -87,7 +89,7 @@ def score(
     nodes, rows = torch.tensor(before, dtype=torch.long, device=input_ids.device).unique(return_inverse=True)
     inputs = tree.inputs(input_ids.device, next(model.parameters()).dtype)
     logits = model(**inputs, logits_to_keep=nodes, use_cache=False).logits[0]
-    log_probs = (logits.float() / temperature).log_softmax(dim=-1)
+    log_probs = (logits if temperature == 1 else logits.float() / temperature).log_softmax(dim=-1, dtype=torch.float32)
     zeros = log_probs.new_zeros(input_ids.shape)
     entropies = zeros.masked_scatter(scored, -(log_probs.exp() * log_probs).sum(dim=-1)[rows]) if entropy else zeros
     return zeros.masked_scatter(scored, log_probs[rows, input_ids[scored]]), entropies

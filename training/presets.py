@@ -35,9 +35,6 @@ class TrainingSettings(Section):
     doc_chars: int | None = Field(default=None, ge=0)
     # False trains on the actions alone, whatever reasoning the export holds.
     reasoning: bool = True
-    # In a Select row without reasoning, SFT has the student name the tool before it gives the id, since a name
-    # says what the tool does and an id may not.
-    name_pick: bool = False
     save_steps: int = Field(default=50, ge=1)
     seed: int = 0
     # Fields of TRL's SFTConfig or GRPOConfig. They outrank everything above.
@@ -51,9 +48,8 @@ _CPU = {
         "learning_rate": 1e-3,
         "max_steps": 100,
         "batch_size": 2,
-        "pack_tokens": 384,
+        "pack_tokens": 512,
         "plan_repeats": 2,
-        "name_pick": True,
     },
     "grpo": {
         **_SHORT_ROWS,

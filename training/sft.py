@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from datasets import Dataset
+from peft.helpers import disable_input_dtype_casting
 from trl import SFTConfig, SFTTrainer
 from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
 
@@ -31,7 +32,9 @@ class SharedPrefixSFTTrainer(SFTTrainer):
         if return_outputs or not plain or not takes_trees(self.model.config):
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         scored = inputs["labels"] != IGNORED
-        log_probs, _ = score(model, inputs["input_ids"], inputs["attention_mask"], scored, entropy=False)
+        # Autocast would only cast LoRA's inputs back.
+        with disable_input_dtype_casting(model, active=self.args.bf16 and self.args.use_cpu):
+            log_probs, _ = score(model, inputs["input_ids"], inputs["attention_mask"], scored, entropy=False)
         if num_items_in_batch is None:
             return -log_probs.sum() / scored.sum()
         # The count covers every process, and their gradients are averaged.

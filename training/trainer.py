@@ -50,11 +50,7 @@ class Training:
         self._check_same_run()
         start = Run.load(Path(settings.model))
         reasoned = (row["completion"][0]["content"].startswith(OPEN_THOUGHT) for row in export.rows("sft/train"))
-        thinking = (
-            start.thinking
-            if start and method == "grpo"
-            else settings.name_pick or (settings.reasoning and any(reasoned))
-        )
+        thinking = start.thinking if start and method == "grpo" else settings.reasoning and any(reasoned)
         source = {name: value for name, value in self._loading.items() if name in ("revision", "trust_remote_code")}
         self.chat = Chat(load_tokenizer(settings.model, **source), thinking)
         self.examples, counts = load_examples(export, f"{method}/train", self.chat, settings)

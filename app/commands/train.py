@@ -94,7 +94,6 @@ def train() -> None:
 @training_options
 @click.option("--pack-tokens", type=POSITIVE, help="The size of a pack of rows.")
 @click.option("--plan-repeats", type=POSITIVE, help="How often each Plan row comes in a pass.")
-@click.option("--name-pick/--no-name-pick", default=None, help="Teach Select to name its tool before the id.")
 def sft(export: Path, out: Path, **given: Any) -> None:
     """Fine-tune on the teacher's trajectories."""
     from goldsift.training.train import train_sft

@@ -11,6 +11,7 @@ from goldsift.curation.export.folder import read_jsonl
 from goldsift.curation.student.actions import parse_select, plan_reply, select_reply, without_reasoning
 from goldsift.curation.student.prompts import plan_prompt
 from goldsift.errors import GoldsiftError
+from goldsift.training.attention import GROUPED
 from goldsift.training.evaluation.evaluate import evaluate
 from goldsift.training.examples import load_examples
 from goldsift.training.generation import _generate_padded, generate
@@ -21,7 +22,7 @@ from goldsift.training.sft import IGNORED, packed
 from tests.support import INSTRUCTIONS, TOOLS
 from tests.training.helpers import Scripted, exported, released_export, template
 
-AS_EXPORTED = {"k": 15, "doc_chars": 200, "name_pick": False}
+AS_EXPORTED = {"k": 15, "doc_chars": 200}
 
 
 @pytest.mark.parametrize("kind", ["chatml", "qwen3", "qwen3_thinking_2507"])
@@ -96,8 +97,8 @@ def test_select_reasoning_goes_with_the_text_that_it_cites(qwen, tmp_path):
     whole, counts = thoughts(**AS_EXPORTED)
     assert all(thought and thought in row["completion"][0]["content"] for row, thought in whole)
     assert "unreasoned" not in counts
-    cut, counts = thoughts(doc_chars=10, name_pick=True)
-    assert all(thought == f"<think>\n{export.catalog[row['gold'][0]].title}\n</think>\n\n" for row, thought in cut)
+    cut, counts = thoughts(doc_chars=10)
+    assert not any(thought for _, thought in cut)
     assert counts["unreasoned"] == len(cut) > 0
 
 
@@ -126,23 +127,25 @@ def test_a_tree_holds_each_prefix_once():
     assert list(packs(sequences, 4)) == [range(2), range(2, 3), range(3, 4)]
 
 
-def test_scores_equal_those_of_separate_sequences(qwen):
-    model = load_model(qwen)
+@pytest.mark.parametrize("attention", ["sdpa", GROUPED])
+def test_scores_equal_those_of_separate_sequences(qwen, attention):
+    model, stock = load_model(qwen, attn_implementation=attention), load_model(qwen)
     ids = torch.tensor([[5, 6, 7, 8, 9], [5, 6, 7, 3, 0], [0, 0, 5, 9, 4]])
     scored = torch.tensor([[0, 0, 1, 1, 1], [0, 0, 0, 1, 0], [0, 0, 0, 1, 1]]).bool()
     log_probs, _ = score(model, ids, ids > 0, scored, temperature=0.9)
     for row, wanted, got in zip(ids, scored, log_probs, strict=True):
         tokens = row[row > 0]
-        apart = (model(tokens[None]).logits[0, :-1] / 0.9).log_softmax(-1).gather(1, tokens[1:, None])[:, 0]
+        apart = (stock(tokens[None]).logits[0, :-1] / 0.9).log_softmax(-1).gather(1, tokens[1:, None])[:, 0]
         torch.testing.assert_close(got[wanted], apart[wanted[row > 0][1:]])
     assert not log_probs[~scored].any()
 
 
-def test_decoding_equals_that_of_transformers(qwen):
+@pytest.mark.parametrize("attention", ["sdpa", GROUPED])
+def test_decoding_equals_that_of_transformers(qwen, attention):
     model = load_model(qwen)
     prompts = [[5, 6, 7, 8], [5, 6, 9], [11], [5, 6, 7, 8], [20, 21, 22, 23, 24, 25]]
     free = _generate_padded(model, prompts, {1}, 12, 0)
     ends = {free[0][2], free[2][6]}
     expected = _generate_padded(model, prompts, ends, 12, 0)
     assert len(set(map(len, expected))) > 1
-    assert generate(model, prompts, ends, 12) == expected
+    assert generate(load_model(qwen, attn_implementation=attention), prompts, ends, 12) == expected
