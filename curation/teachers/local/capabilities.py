@@ -26,6 +26,10 @@ _ABOUT_THE_TOOL = pattern(
     r"(?:(?:use )?(?:this|the|an?) (?:\w+ )?(?:tool|function|endpoint|api|method|route|service|action) )"
     r"(?:is used |can be used |is designed |allows (?:you|users) |lets you |will |that |which )?(?:to )?"
 )
+# As in "adds a meeting and invites guests". Without an object, "and reviews" would be a noun.
+_FURTHER_VERB = re.compile(
+    r"((?:^|(?<= ))(?:and|or|then) |, )(\w+s)\b(?= (?:the|an?|it|its|them|their|all|each|any|(?!as\b)\w+s)\b)"
+)
 _DETAIL = pattern(
     # A comma inside a list such as "lines, words, and characters" starts no detail.
     r",(?!(?: \w+,)* (?:\w+ )?(?:and|or) )|[;:(，；（]| [-–—] "
@@ -71,7 +75,5 @@ def _as_command(text: str) -> str:
     first, _, rest = text.partition(" ")
     verb = base(first)
     if verb and verb != first.lower():
-        rest = re.sub(
-            r"(?:^|(?<= ))(and|or) (\w+s)\b(?= (?:the|an?|it)\b)", lambda m: f"{m[1]} {base(m[2]) or m[2]}", rest
-        )
+        rest = _FURTHER_VERB.sub(lambda found: found[1] + (base(found[2]) or found[2]), rest)
     return verb and f"{'get' if verb in ('return', 'provide', 'give') else verb} {rest}".strip()

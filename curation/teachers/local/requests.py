@@ -20,7 +20,7 @@ VERBS = frozenset(
         discover dispatch display divide download draft draw drop edit email enable encode encrypt engage enroll
         ensure enter establish estimate evaluate examine exchange execute explain explore export extract fetch fill
         filter finalize find fix forecast format forward fund gather generate get give grab handle identify
-        implement import include increase inform initialize initiate insert inspect install investigate jot launch
+        implement import include increase inform initialize initiate insert inspect install investigate invite jot launch
         list load locate lock log look lower make manage mark measure mention merge message migrate modify monitor
         move multiply navigate notify obtain open optimize order organize parse pause pay perform pick place plan
         play plot post predict prepare present press print process produce provide publish pull purchase push put
@@ -185,7 +185,7 @@ class Ask(NamedTuple):
 def is_english(text: str) -> bool:
     found = words(text)
     letters = "".join(found)
-    if sum(not letter.isascii() for letter in letters) > len(letters) / 5:
+    if len(letters.encode("ascii", "ignore")) < len(letters) - len(letters) / 5:
         return False
     # These are also words of other languages.
     telling = set(found) - {"a", "an", "in", "am", "was", "so", "me", "no", "do", "as", "on", "will", "is", "of", "y"}

@@ -108,6 +108,18 @@ def test_what_a_tool_does_is_not_cut_inside_a_list():
     assert capabilities_of(tool) == ["Count the lines, words, and characters"]
 
 
+@pytest.mark.parametrize(
+    ("description", "capability"),
+    [
+        ("Adds a meeting and invites attendees.", "Add a meeting and invite attendees"),
+        ("Reads a file and returns its lines.", "Read a file and return its lines"),
+        ("Gets the ratings and reviews of a hotel.", "Get the ratings and reviews of a hotel"),
+    ],
+)
+def test_every_verb_of_a_description_becomes_a_command(description, capability):
+    assert capabilities_of(Tool(id="1", name="x", description=description))[0] == capability
+
+
 def test_a_tool_with_no_request_is_unsound_unless_steps_can_be_implied():
     for implied_steps in (True, False):
         found = outline("Find hotels in Oslo.", "bed", "cat", "edit_file", implied_steps=implied_steps)
