@@ -44,7 +44,8 @@ def worker_count(settings: Settings, instructions: int) -> int:
     count = min(instructions // INSTRUCTIONS_EACH, MOST_WORKERS)
     if count < 2 or settings.teacher.name != "local" or settings.retriever.name not in LEXICAL:
         return 0
-    return min(count, cores) if (cores := loky.cpu_count()) > 1 else 0
+    # This process needs a core too, to score and to save.
+    return min(count, loky.cpu_count() - 1)
 
 
 class Workers:

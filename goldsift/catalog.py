@@ -11,10 +11,11 @@ class Catalog:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools = sorted(tools, key=lambda tool: tool.id)
         self.positions = {tool.id: position for position, tool in enumerate(self.tools)}
+        self._originals = {tool.id: tool.version_of for tool in self.tools if tool.version_of}
 
     def canonical(self, tool_id: str) -> str:
         """One id for all versions of a function, which count as each other."""
-        return (tool_id in self and self[tool_id].version_of) or tool_id
+        return self._originals.get(tool_id, tool_id)
 
     def __getitem__(self, tool_id: str) -> Tool:
         return self.tools[self.positions[tool_id]]

@@ -118,6 +118,6 @@ class Retriever(ABC):
             above, scores = above[contenders], scores[contenders]
         # A stable sort leaves ties in catalog order.
         order = np.argsort(-scores, kind="stable")
-        if self._spare_versions:
-            order = order[np.sort(np.unique(self.functions[pool[above[order]]], return_index=True)[1])]
+        if self._spare_versions and len(set(functions := self.functions[pool[above[order]]].tolist())) < len(order):
+            order = order[np.sort(np.unique(functions, return_index=True)[1])]
         return Candidates(self.ids[pool[above[order[:k]]]].tolist(), scores[order[:k]].tolist())

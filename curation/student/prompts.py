@@ -120,10 +120,13 @@ def tool_lines(tools: Iterable[Tool], doc_chars: int, ids_last: bool = False) ->
     tools = list(tools)
     texts = _openings(tools, doc_chars) if doc_chars else map(_documentation, tools)
     layout = "{0}: {2} {1}" if ids_last else "{0} {1}: {2}"
-    return "\n".join(
-        (layout if text else "{0} {1}").format(one_line(tool.title), id_literal(tool.id), one_line(text))
-        for tool, text in zip(tools, texts, strict=True)
-    )
+    return "\n".join([_line(layout, tool.title, tool.id, text) for tool, text in zip(tools, texts, strict=True)])
+
+
+# Prompts show the same tools again and again.
+@lru_cache(maxsize=16_384)
+def _line(layout: str, title: str, tool_id: str, text: str) -> str:
+    return (layout if text else "{0} {1}").format(one_line(title), id_literal(tool_id), one_line(text))
 
 
 def _documentation(tool: Tool) -> str:
@@ -144,7 +147,6 @@ def _openings(tools: Sequence[Tool], chars: int) -> list[str]:
     return openings
 
 
-# Prompts show the same tools again and again.
 @lru_cache(maxsize=16_384)
 def _says_what_it_does(sentence: str) -> bool:
     return bool(_ACTION.match(_FILLER.sub("", sentence)))

@@ -19,7 +19,7 @@ def use_workers(monkeypatch):
     def switch():
         monkeypatch.setattr(workers, "INSTRUCTIONS_EACH", 10)
         monkeypatch.setattr(workers, "BATCH", 7)
-        monkeypatch.setattr(workers.loky, "cpu_count", lambda: 2)
+        monkeypatch.setattr(workers.loky, "cpu_count", lambda: 3)
 
     return switch
 

@@ -50,7 +50,7 @@ class Tools:
     def shared(self, tool: str, text: str) -> float:
         """From 0 to 1: how much the text says of what the tool is for. Rare words count most."""
         weights = self.terms(tool)
-        return 1 - math.exp(-sum(weights.get(term, 0) for term in sorted(set(search_terms(text)))) / 2)
+        return 1 - math.exp(-sum(map(weights.__getitem__, sorted(weights.keys() & search_terms(text)))) / 2)
 
     def _terms(self, tool_id: str) -> dict[str, float]:
         tool, most = self.catalog[tool_id], math.log(len(self.catalog) + 1)
@@ -100,6 +100,7 @@ class Planner:
         # The wordings that come from documentation.
         self._described: set[str] = set()
         self._fits: dict[tuple[str, str], float] = {}
+        self._goals = [self._is_goal(at) for at in range(len(self.asks))]
         self.is_turn = bool(instruction.context or instruction.conversation)
 
     def outline(self, may_drop: bool) -> Outline:
@@ -224,7 +225,7 @@ class Planner:
             # The item itself must speak of the tool, and not only the words that all items share.
             own = self._fit(tool, place.listing.items[place.item])
             fit = min(fit - LIST_COST, 4 * own)
-        return fit * (1 - WISH_COST * self._is_goal(place.ask)) - LEAST_FIT
+        return fit * (1 - WISH_COST * self._goals[place.ask]) - LEAST_FIT
 
     def _is_goal(self, at: int) -> bool:
         """A wish that a later request, which adds nothing to it, spells out."""
@@ -302,7 +303,7 @@ class Planner:
                     texts[last] = [ask.text]
                 elif has_news or not (requests.only_reads(ask.text) or ask.text.endswith((" that", " this"))):
                     texts[last] = [requests.joined([texts[last][0], ask.text])]
-            elif not (implies or self._is_goal(at) or self._is_repeat(at, owners) or requests.is_vague(ask)):
+            elif not (implies or self._goals[at] or self._is_repeat(at, owners) or requests.is_vague(ask)):
                 lost.append(ask)
                 last = None
             elif not requests.is_vague(ask):
@@ -312,7 +313,7 @@ class Planner:
                 texts[tool] += [verb + texts[tool][0].removeprefix("Get") for verb in ("Find", "Look up")]
             # "I need the forecast for Oslo. Can you fetch the data?" finds its tool only with the wish.
             before = place.ask - 1
-            follows_goal = before >= 0 and before not in owners and self._is_goal(before) and not place.listing
+            follows_goal = before >= 0 and before not in owners and self._goals[before] and not place.listing
             if follows_goal and _subject(self.asks[place.ask]) - NO_NEWS <= _subject(self.asks[before]):
                 texts[tool].insert(0, self.asks[before].text)
             elif follows_goal and requests.only_reads(self.asks[before].text):
