@@ -19,7 +19,7 @@ from goldsift.errors import GoldsiftError
 def goldsift(context: click.Context) -> None:
     """Curate the data that teaches small language models to select tools."""
     # Curation makes millions of small records and hardly any cycles, so collecting often only costs time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000, 50)
     # The encoder's threads need the interpreter only for moments, and should not wait 5 ms for each.
     sys.setswitchinterval(0.0005)
     if context.invoked_subcommand != "train":

@@ -6,7 +6,7 @@ A run with nothing to do must be quick, so models, indexes and their libraries l
 import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,9 +80,9 @@ class Curator:
             self._check_new_models()
             self.settings.save(self.store.folder)
             if run:
-                self._finish(run, failed)
-            if only is None:
-                self.self_check(run if run and run.scores else None)
+                self._finish(run, failed, partial(self.self_check, run) if only is None else None)
+            elif only is None:
+                self.self_check()
         return len(ids)
 
     def self_check(self, run: "Run | None" = None) -> dict[str, Any]:
@@ -213,9 +213,11 @@ class Curator:
 
         return Run(self.models, mode, ids, progress or self.progress, live)
 
-    def _finish(self, run: "Run", failed_before: Collection[str]) -> None:
+    def _finish(
+        self, run: "Run", failed_before: Collection[str], once_loaded: Callable[[], object] | None = None
+    ) -> None:
         try:
-            scheduler = run.start(excused=failed_before)
+            scheduler = run.start(excused=failed_before, once_loaded=once_loaded)
         finally:
             self.usage = run.teacher.usage()
         if pending := scheduler.statuses["pending"]:

@@ -59,8 +59,10 @@ class Run:
         excused: Collection[str],
         save: Callable[[list[Result]], None] | None = None,
         supposing: Decision | None = None,
+        once_loaded: Callable[[], object] | None = None,
     ) -> Scheduler:
-        """`supposing` is a decision to work in that is not saved yet."""
+        """`supposing` is a decision to work in that is not saved yet. `once_loaded` runs while the last
+        instructions are taught."""
 
         def load(chunk: Sequence[str]) -> list[Job]:
             # The last trajectory stands in only where an LLM teacher gives no answer.
@@ -89,7 +91,7 @@ class Run:
         head_start = partial(self.teacher.head_start, [id_ for id_ in self.ids if id_ in self._unassessed])
         halt, usage = self.teacher.halt, self.teacher.usage
         scheduler = Scheduler(
-            load, save or self.save, report, halt, lambda: usage().requests, width, excused, head_start
+            load, save or self.save, report, halt, lambda: usage().requests, width, excused, head_start, once_loaded
         )
         count = worker_count(self.settings, len(self.ids))
         with closing(Workers(count, self.models.catalog, self.settings)) if count else nullcontext() as workers:
@@ -103,10 +105,6 @@ class Run:
             results.save_recipe(self.store, self.models.recipe, self.settings.model_dump_json(exclude={"export"}))
             trajectories = [trajectory for _, trajectory in finished]
             results.save_trajectories(self.store, self.models.recipe, verdicts, trajectories, self.live)
-
-    @property
-    def scores(self) -> bool:
-        return bool(self._unassessed)
 
     @cached_property
     def assessor(self) -> Assessor:

@@ -37,6 +37,8 @@ class Scheduler:
     excused: Collection[str] = ()
     # Runs beside the jobs.
     head_start: Callable[[], Awaitable[None]] | None = None
+    # Runs in a thread, beside the last jobs.
+    once_loaded: Callable[[], object] | None = None
     statuses: Counter[str] = field(default_factory=Counter)
     # The last problem of each status.
     problems: dict[str, str] = field(default_factory=dict)
@@ -84,23 +86,27 @@ class Scheduler:
         while True:
             chunk = next(chunks, None)
             loading = asyncio.create_task(asyncio.to_thread(self.load, chunk)) if chunk else None
+            if not chunk and self.once_loaded:
+                self._start(partial(asyncio.to_thread, self.once_loaded))
             for job in jobs:
                 await room.acquire()
                 if self._error:
                     break
                 self._start(partial(self._work, job)).add_done_callback(lambda _: room.release())
+                # Replies that have come in meanwhile must not wait for a whole chunk to start.
+                await asyncio.sleep(0)
             if self._error or not loading:
                 break
             jobs = await loading
         await self._drain()
 
-    def _start(self, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+    def _start(self, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
         task = asyncio.create_task(self._guarded(work))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task
 
-    async def _guarded(self, work: Callable[[], Awaitable[None]]) -> None:
+    async def _guarded(self, work: Callable[[], Awaitable[object]]) -> None:
         try:
             await work()
         except Exception as error:
