@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from goldsift.catalog import Catalog
 from goldsift.curation.leakage.checks import Checks
 from goldsift.curation.leakage.detector import LeakDetector
+from goldsift.curation.parallel import jobs_for, start_teachers
 from goldsift.curation.retrieval import open_retriever
 from goldsift.curation.retrieval.base import Retriever
 from goldsift.curation.scheduler import Job, Result, Scheduler
@@ -15,7 +16,6 @@ from goldsift.curation.scoring.evidence import Assessor
 from goldsift.curation.teachers import open_teacher
 from goldsift.curation.teachers.base import Mode
 from goldsift.curation.trajectory import Stages
-from goldsift.curation.workers import Workers, worker_count
 from goldsift.loops import run_to_end
 from goldsift.progress import Progress
 from goldsift.records import Assessment, Case, Decision
@@ -71,7 +71,7 @@ class Run:
             if supposing:
                 cases = [case.model_copy(update={"revisions": [*case.revisions, supposing]}) for case in cases]
             if workers:
-                return workers.jobs(cases)
+                return jobs_for(workers, cases)
             checks = [Checks(self.models.detector, case) for case in cases]
             sessions = zip(self.teacher.sessions(checks), checks, strict=True)
             return [Stages(self.settings, self.models.retriever, session, check).run for session, check in sessions]
@@ -93,8 +93,8 @@ class Run:
         scheduler = Scheduler(
             load, save or self.save, report, halt, lambda: usage().requests, width, excused, head_start, once_loaded
         )
-        count = worker_count(self.settings, len(self.ids))
-        with closing(Workers(count, self.models.catalog, self.settings)) if count else nullcontext() as workers:
+        workers = start_teachers(self.models.catalog, self.settings, len(self.ids))
+        with closing(workers) if workers else nullcontext():
             run_to_end(work())
         return scheduler
 

@@ -8,6 +8,7 @@ phonenumbers and python-stdnum know the shapes and checksums. They are imported 
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
@@ -202,6 +203,8 @@ def _replaced(text: str, spans: list[Span]) -> str:
     return "".join([*pieces, text[done:]])
 
 
+# Each turn of a conversation repeats the messages before it.
+@lru_cache(maxsize=1024)
 def _find(text: str) -> list[Span]:
     has_at = "@" in text or "%40" in text
     emails = [(*m.span(), "email") for m in _EMAIL.finditer(text) if not _NO_EMAIL.fullmatch(m[0])] if has_at else []

@@ -11,9 +11,13 @@ CHUNK = 1000
 
 def load(store: Store, ids: Sequence[str], assessments: bool = True, trajectories: bool = True) -> list[Case]:
     """The cases of these instructions, in id order. Results that are about to be replaced can be left out."""
+    return list(map(Case.model_validate_json, load_json(store, ids, assessments, trajectories).values()))
+
+
+def load_json(store: Store, ids: Sequence[str], assessments: bool = True, trajectories: bool = True) -> dict[str, str]:
     wanted = among("instruction_id")
-    rows = store.column(
-        f"""SELECT json_object(
+    rows = store.rows(
+        f"""SELECT id, json_object(
             'instruction', i, 'assessment', a.record, 'trajectory', t.record,
             'overrides', coalesce(p.overrides, MAP {{}}), 'labels', coalesce(l.labels, MAP {{}}),
             'either_with', coalesce(l.either_with, MAP {{}}),
@@ -22,7 +26,7 @@ def load(store: Store, ids: Sequence[str], assessments: bool = True, trajectorie
             'decided', coalesce(d.decided, 0), 'duplicate_of', o.other_id,
             'audited_blind', id IN (SELECT instruction_id FROM standing_decisions
                 WHERE kind = 'review' AND value = 'done' AND queue IN ('measure', 'test') AND {wanted})
-                AND list_has_all(coalesce(map_keys(l.labels), []), i.gold))
+                AND list_has_all(coalesce(map_keys(l.labels), []), i.gold)) AS record
         FROM (FROM instructions WHERE live AND {among("id")}) i
         LEFT JOIN (SELECT instruction_id AS id, to_json(a) AS record FROM assessments a
             WHERE {assessments} AND live AND {wanted}) a USING (id)
@@ -45,7 +49,7 @@ def load(store: Store, ids: Sequence[str], assessments: bool = True, trajectorie
         ORDER BY id""",
         id_list(ids),
     )
-    return [Case.model_validate_json(row) for row in rows]
+    return {row["id"]: row["record"] for row in rows}
 
 
 def chunks(ids: Sequence[str], size: int = CHUNK) -> Iterator[Sequence[str]]:

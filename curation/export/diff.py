@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from goldsift.curation.export.folder import ROW_FILES, ExportFolder, json_line
+from goldsift.curation.export.folder import ROW_FILES, TRACE, ExportFolder, json_line
 from goldsift.records import digest
 
-TRACE = "instructions"
 CAUSES = {"person": "people", "data": "the data", "setting": "a setting"}
 SHOWN = 10
 # The settings that can change gold. All of them can change a row.

@@ -24,6 +24,8 @@ PathLike = str | os.PathLike[str]
 FORMAT = "goldsift-export"
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
+# A line for each instruction, which `diff` reads.
+TRACE = "instructions"
 ROW_FILES = [
     "sft/train",
     "sft/validation",

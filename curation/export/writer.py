@@ -3,34 +3,37 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from goldsift.curation.audit.summary import audit_summary
 from goldsift.curation.curator import Curator
 from goldsift.curation.export.card import CARD, data_card
-from goldsift.curation.export.diff import TRACE
 from goldsift.curation.export.folder import (
     FORMAT,
     FORMAT_VERSION,
     MANIFEST,
     ROW_FILES,
+    TRACE,
     ExportFolder,
-    json_line,
     write_jsonl,
 )
 from goldsift.curation.export.formats import FORMATS
-from goldsift.curation.export.masking import masked
-from goldsift.curation.export.rows import HELD, Rows, rows_for
+from goldsift.curation.export.lines import PARTS, Exporter, Stored
+from goldsift.curation.export.rows import HELD, Rows
 from goldsift.errors import GoldsiftError
 from goldsift.files import files_in, refuse_other_files, replacing_folder
 from goldsift.progress import Progress, silent
-from goldsift.records import Case, digest
+from goldsift.records import Case
 from goldsift.settings import Settings
 from goldsift.store import copies, datasets, reports, results
 from goldsift.store.database import Store
+from goldsift.workers import Workers, worker_count
+
+BATCH = 250
 
 
 def export(store: Store, settings: Settings, out: Path | None = None, progress: Progress = silent) -> ExportFolder:
@@ -119,80 +122,44 @@ def export_curator(store: Store, settings: Settings, progress: Progress = silent
 
 def exported_rows(curator: Curator, cases: Sequence[Case], settings: Settings | None = None) -> list[Rows]:
     """What an export holds of each case. `settings` are the export's, if they are not the curator's."""
-    return [
-        exported.rows for exported in _exported(curator, curator.with_decisions(cases), settings or curator.settings)
-    ]
-
-
-class _Exported(NamedTuple):
-    case: Case
-    rows: Rows
-    verdicts: list[dict[str, Any]]
-    personal_data: Counter[str]
-    # A hash of the instruction. It is of the masked one, so that it gives nothing away.
-    data: str
-
-
-def _exported(curator: Curator, cases: Sequence[Case], settings: Settings) -> list[_Exported]:
+    cases, exporter = curator.with_decisions(cases), Exporter(curator.catalog, settings or curator.settings)
     ids = [case.instruction.id for case in cases]
     with curator.store.read():
-        current = curator.current(ids)
-        verdicts = reports.verdicts(curator.store, ids)
-    found = []
-    for case in cases:
-        key = case.instruction.id
-        safe, reasons, personal = masked(case, verdicts[key])
-        data = digest(safe.instruction.model_dump_json(), case.duplicate_of)
-        if settings.personal_data == "keep":
-            safe, reasons = case, verdicts[key]
-        if personal and settings.personal_data == "hold":
-            rows = Rows(held=["personal_data"])
-        else:
-            rows = rows_for(safe, curator.catalog, settings.export) if key in current else Rows(held=["pending"])
-        found.append(_Exported(safe, rows, reasons, personal, data))
-    return found
+        current, verdicts = curator.current(ids), reports.verdicts(curator.store, ids)
+    return [exporter.exported(case, verdicts[key], key in current).rows for key, case in zip(ids, cases, strict=True)]
 
 
 def _write_rows(folder: Path, curator: Curator, settings: Settings, ids: list[str]) -> tuple[Counter[str], ...]:
     """Returns the rows in each file, what was held back by reason, and the personal data by kind."""
     counts, held, personal = Counter[str](), Counter[str](), Counter[str]()
+    for part in PARTS:
+        (folder / part).mkdir()
     with ExitStack() as stack:
-        for part in ("sft", "grpo", "eval"):
-            (folder / part).mkdir()
         names = [*ROW_FILES, "verdicts", TRACE]
         files = {name: stack.enter_context((folder / f"{name}.jsonl").open("wb")) for name in names}
-        done = 0
-        for chunk in results.chunks(ids):
-            # In one read, so that the verdicts are those behind the rows.
-            with curator.store.read():
-                exported = _exported(curator, results.load(curator.store, chunk), settings)
-            for case, rows, verdicts, found, data in exported:
-                split = case.instruction.split
-                held.update(rows.held)
-                personal.update(found)
-                for part, made in (("sft", rows.sft), ("grpo", rows.grpo), ("eval", rows.eval)):
-                    if made:
-                        files[f"{part}/{split}"].writelines(map(json_line, made))
-                        counts[f"{part}/{split}"] += len(made)
-                if rows.grpo or rows.eval:
-                    files["verdicts"].writelines(map(json_line, verdicts))
-                files[TRACE].write(json_line(_trace(case, rows, data)))
-            done += len(chunk)
-            curator.progress("Exporting", done, len(ids))
+        exporter, batches = partial(Exporter, curator.catalog, settings), _stored(curator, ids)
+        count = worker_count(len(ids))
+        made = (
+            stack.enter_context(closing(Workers(count, exporter))).map(batches) if count else map(exporter(), batches)
+        )
+        for lines in made:
+            for name, found in lines.files.items():
+                files[name].writelines(found)
+                counts[name] += len(found)
+            held += lines.held
+            personal += lines.personal_data
+            curator.progress("Exporting", counts[TRACE], len(ids))
     return counts, held, personal
 
 
-def _trace(case: Case, rows: Rows, data: str) -> dict[str, Any]:
-    """What `diff` tells causes by."""
-    revisions = [(d.kind, d.field, d.tool_id, d.start, d.end, d.value) for d in case.revisions]
-    overruled = case.no_tool != case.instruction.no_tool
-    return {
-        "instruction_id": case.instruction.id,
-        "split": case.instruction.split,
-        "held": rows.held,
-        "data": data,
-        "decisions": digest(case.labels, case.either_with, case.disputed, revisions, overruled, case.audited_blind),
-    }
+def _stored(curator: Curator, ids: list[str]) -> Iterator[list[Stored]]:
+    for chunk in results.chunks(ids):
+        # In one read, so that the verdicts are those behind the rows.
+        with curator.store.read():
+            cases = results.load_json(curator.store, chunk)
+            current, verdicts = curator.current(chunk), reports.verdicts(curator.store, chunk)
+        found = [Stored(case, verdicts[key], key in current) for key, case in cases.items()]
+        yield from (found[start : start + BATCH] for start in range(0, len(found), BATCH))
 
 
 def _sha256(path: Path) -> str:

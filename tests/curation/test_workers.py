@@ -5,8 +5,10 @@ import time
 import psutil
 import pytest
 
-from goldsift.curation import workers
+from goldsift import workers
+from goldsift.curation import parallel
 from goldsift.curation.curator import Curator
+from goldsift.curation.export import writer
 from goldsift.errors import GoldsiftError
 from goldsift.settings import Settings
 from goldsift.store import results
@@ -18,7 +20,8 @@ from tests.support import decide
 def use_workers(monkeypatch):
     def switch():
         monkeypatch.setattr(workers, "INSTRUCTIONS_EACH", 10)
-        monkeypatch.setattr(workers, "BATCH", 7)
+        monkeypatch.setattr(parallel, "BATCH", 7)
+        monkeypatch.setattr(writer, "BATCH", 3)
         monkeypatch.setattr(workers.loky, "cpu_count", lambda: 3)
 
     return switch
@@ -38,6 +41,15 @@ def test_workers_give_what_one_process_does_and_end_with_the_run(tmp_path, use_w
         use_workers()
     assert found[0] == found[1] and found[1][7].flagged("substep", 0)
     assert ("shared", 2) in seen and ("alone", 2) not in seen and not running()
+
+
+def test_workers_export_the_bytes_that_one_process_does(tmp_path, use_workers):
+    project, seen = many(tmp_path, 40), set()
+    Curator(project, Settings()).curate()
+    alone = writer.export(project, Settings(), tmp_path / "alone").manifest
+    use_workers()
+    shared = writer.export(project, Settings(), tmp_path / "shared", lambda *_: seen.add(len(running()))).manifest
+    assert shared == alone and alone["counts"]["sft/train"] and seen == {3} and not running()
 
 
 def test_a_worker_that_is_killed_is_named_and_the_next_run_goes_on(tmp_path, use_workers):

@@ -20,9 +20,9 @@ VERBS = frozenset(
         discover dispatch display divide download draft draw drop edit email enable encode encrypt engage enroll
         ensure enter establish estimate evaluate examine exchange execute explain explore export extract fetch fill
         filter finalize find fix forecast format forward fund gather generate get give grab handle identify
-        implement import include increase inform initialize initiate insert inspect install investigate invite jot launch
-        list load locate lock log look lower make manage mark measure mention merge message migrate modify monitor
-        move multiply navigate notify obtain open optimize order organize parse pause pay perform pick place plan
+        implement import include increase inform initialize initiate insert inspect install investigate invite jot
+        launch list load locate lock log look lower make manage mark measure mention merge message migrate modify
+        monitor move multiply navigate notify obtain open optimize order organize parse pause pay perform pick place plan
         play plot post predict prepare present press print process produce provide publish pull purchase push put
         query raise rank rate read rebook recognize recommend record reduce refresh refund register release reload
         remind remove rename render replace reply report reproduce request reschedule reserve reset resize resolve
