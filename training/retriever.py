@@ -22,7 +22,7 @@ from scipy.special import expit
 from goldsift.curation.export.folder import request_of
 from goldsift.curation.retrieval.base import Request
 from goldsift.curation.retrieval.hybrid import ABSTAIN, Weights, identity, judge
-from goldsift.curation.retrieval.phrases import KINDS, REQUEST_KINDS, PhraseModel, Reading, ToolIndex, read
+from goldsift.curation.retrieval.phrases import KINDS, PAIR, REQUEST_KINDS, PhraseModel, Reading, ToolIndex, read
 from goldsift.curation.retrieval.sets import TINY, Precedents, abstention_features, set_scores, subsets
 from goldsift.curation.student.rewards import Gold
 from goldsift.curation.text.encoder import Vectors
@@ -30,7 +30,7 @@ from goldsift.curation.text.spelling import words
 from goldsift.progress import Progress
 from goldsift.records import digest
 
-FOLDS, EPOCHS, BATCH, FEWEST_BATCHES = 4, 4, 64, 12
+FOLDS, EPOCHS, BATCH, FEWEST_BATCHES = 4, 8, 64, 12
 RATES = {"mix": 0.15, "by_vector": 0.15, "by_term": 0.3}
 # Keeps the first few gradients of a rare term or tool from moving it a whole step each.
 DAMPING = 0.01
@@ -162,8 +162,10 @@ def _precedents(examples: Sequence[Example], columns: NDArray[np.intp]) -> Prece
 
 
 def widened(model: PhraseModel, examples: Sequence[Example], tools: int, fewest: int = 2) -> PhraseModel:
-    """The model with zeros for the examples' common terms and for tools of their own."""
-    counts = Counter(term for e in examples for terms in (*e.reading.terms, e.reading.around_terms) for term in terms)
+    """The model with zeros for the examples' common terms and for tools of their own. Word pairs serve only to
+    tell those tools apart."""
+    found = (term for e in examples for terms in (*e.reading.terms, e.reading.around_terms) for term in terms)
+    counts = Counter(term for term in found if tools or not term.startswith(PAIR))
     terms = dict.fromkeys([*model.vocabulary, *(t for t, count in counts.most_common(MOST_TERMS) if count >= fewest)])
     by_term = np.pad(model.by_term, ((0, len(terms) - len(model.vocabulary)), (tools, 0)))
     vocabulary = {term: row for row, term in enumerate(terms)}

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ _AGREES = re.compile(r"^\W*(?:yes|yeah|yep|sure|ok|okay|好的|是的|可以)\b|
 SAID, CALLED = 0.7, 0.2
 # How much of a tool's vector comes from its summary, its name and its parameters.
 VIEWS = np.array([0.6, 0.25, 0.15], np.float32)
+# Marks a term that is two words in a row.
+PAIR = "two words: "
 # A clause that forbids something names the very tool that must not be called.
 _FORBIDS = re.compile(
     r"(?:^|(?<=[.!?;,] )|\b(?:but|and) )(?:please )?(?:do not|don['’]?t|no need to) "
@@ -107,7 +110,7 @@ def read(encoder: str, requests: Sequence[Request], substeps: Sequence[Sequence[
                 request,
                 list(phrases),
                 np.array([vectors[text] for text in sources]),
-                [{kind: 1.0, "any phrase": 1.0, **_terms(text)} for text, kind in phrases.items()],
+                [{kind: 1.0, "any phrase": 1.0, **_terms(text), **_pairs(text)} for text, kind in phrases.items()],
                 around,
                 np.array([vectors[text] for text in around]),
                 _terms(around[0], "near ") | _terms(around[1], "said ") | _terms(around[2], "before ") | history,
@@ -121,6 +124,11 @@ def read(encoder: str, requests: Sequence[Request], substeps: Sequence[Sequence[
 def _terms(text: str, prefix: str = "") -> dict[str, float]:
     distinct = dict.fromkeys(search_terms(text))
     return {prefix + term: len(distinct) ** -0.5 for term in distinct}
+
+
+def _pairs(text: str) -> dict[str, float]:
+    distinct = dict.fromkeys(f"{PAIR}{first} {second}" for first, second in pairwise(search_terms(text)))
+    return {pair: len(distinct) ** -0.5 for pair in distinct}
 
 
 class Matches(NamedTuple):
