@@ -11,9 +11,10 @@ import numpy as np
 from fitting import sources
 from fitting.sources import Labelled
 from goldsift.catalog import Catalog
-from goldsift.curation.scoring.features import Comparison, Scorer
+from goldsift.curation.scoring.features import Comparison
 from goldsift.curation.scoring.model import Features, Linear, Model, Trees, matrix, stack, take
 from goldsift.curation.scoring.recipe import SHIPPED_MODEL
+from goldsift.curation.scoring.scorer import Scorer
 from goldsift.curation.scoring.texts import Tools
 from goldsift.progress import silent
 from goldsift.records import Instruction

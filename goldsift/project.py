@@ -241,8 +241,10 @@ class Project:
         from goldsift.curation.status import Status, health
 
         store = self.store
-        check = Curator(store, self.settings).stored_self_check()
-        return Status(reports.funnel(store), health(store), check, audit_summary(store), replies.usage(store))
+        # In one read, so that the counts agree, and each table is loaded once.
+        with store.read():
+            check = Curator(store, self.settings).stored_self_check()
+            return Status(reports.funnel(store), health(store), check, audit_summary(store), replies.usage(store))
 
     def table(self, name: Listing) -> pl.DataFrame:
         """One of the tables that `goldsift list` prints."""

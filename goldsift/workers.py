@@ -19,7 +19,8 @@ from tqdm.auto import tqdm
 
 from goldsift.errors import GoldsiftError
 
-Batch, Done = TypeVar("Batch"), TypeVar("Done")
+Batch = TypeVar("Batch")
+Done = TypeVar("Done")
 
 # A worker takes seconds to start and a few hundred megabytes, which this many instructions repay.
 INSTRUCTIONS_EACH = 1500

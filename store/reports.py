@@ -88,10 +88,11 @@ def funnel(store: Store) -> dict[str, int]:
     `pairs`; tools that people added are counted apart."""
     dropped = ", ".join(f"count(*) FILTER (NOT kept AND stage = '{s}') AS dropped_{s}" for s in get_args(Stage))
     (counts,) = store.rows(
-        f"""FROM (SELECT count(*) AS tools FROM tools WHERE live),
+        f"""WITH held AS MATERIALIZED (FROM waiting)
+        FROM (SELECT count(*) AS tools FROM tools WHERE live),
         (SELECT count(*) AS instructions FROM instructions WHERE live),
-        (SELECT count(*) AS waiting FROM waiting),
-        (SELECT count(*) AS no_tool FROM no_tools ANTI JOIN waiting USING (instruction_id)),
+        (SELECT count(*) AS waiting FROM held),
+        (SELECT count(*) AS no_tool FROM no_tools ANTI JOIN held USING (instruction_id)),
         (SELECT count(*) FILTER (NOT added) AS pairs,
             {dropped},
             count(*) FILTER (kept AND NOT added) AS kept_pairs,
@@ -101,7 +102,7 @@ def funnel(store: Store) -> dict[str, int]:
             count(*) FILTER (status = 'discarded' AND reason IS NULL) AS discarded,
             count(*) FILTER (status = 'discarded' AND reason IS NOT NULL) AS undecided,
             count(*) FILTER (status = 'failed') AS failed
-            FROM trajectories LEFT JOIN waiting USING (instruction_id) WHERE live),
+            FROM trajectories LEFT JOIN held USING (instruction_id) WHERE live),
         (SELECT count(*) AS substeps, count(rank) AS gold_among_candidates FROM substeps WHERE NOT dropped),
         (SELECT count(DISTINCT instruction_id) FILTER (field = 'draft') AS leaky_drafts,
             count(DISTINCT instruction_id) FILTER (field = 'rewrite') AS leaky_rewrites,

@@ -33,7 +33,7 @@ class SharedPrefixSFTTrainer(SFTTrainer):
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         scored = inputs["labels"] != IGNORED
         # Autocast would only cast LoRA's inputs back.
-        with disable_input_dtype_casting(model, active=self.args.bf16 and self.args.use_cpu):
+        with disable_input_dtype_casting(model, active=bool(self.args.bf16 and self.args.use_cpu)):
             log_probs, _ = score(model, inputs["input_ids"], inputs["attention_mask"], scored, entropy=False)
         if num_items_in_batch is None:
             return -log_probs.sum() / scored.sum()

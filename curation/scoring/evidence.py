@@ -9,10 +9,11 @@ from scipy.special import expit
 
 from goldsift.catalog import Catalog
 from goldsift.curation.filters import UNJUDGED_SCORE
-from goldsift.curation.scoring.features import Comparison, Scorer
+from goldsift.curation.scoring.features import Comparison
 from goldsift.curation.scoring.matching import failed_tools
 from goldsift.curation.scoring.model import Linear, Model
 from goldsift.curation.scoring.recipe import REFITTED_MODEL, SAMPLE, SHIPPED_MODEL, refitted_text, stand_ins
+from goldsift.curation.scoring.scorer import Scorer
 from goldsift.curation.scoring.texts import Embedder, Tools
 from goldsift.curation.text.alignment import align
 from goldsift.curation.text.words import distinct_words

@@ -40,7 +40,7 @@ def show() -> None:
     )
     if due := len(session.cached(uncurated, curator.recipe)):
         _next_step(f"Instructions not curated under the present settings: {due:,}.", "warn", "data", "Curate")
-    # A run saves its self-check after its last trajectory, so no table tells of it.
+    # The self-check is a file, so no table tells when it is new.
     check = curator.stored_self_check()
     for warning in check["warnings"] if check else ():
         display.notice(tasks.in_page_words(warning), "warn")

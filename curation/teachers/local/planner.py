@@ -2,23 +2,22 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from goldsift.catalog import Catalog, searchable_text
 from goldsift.curation.retrieval.bm25 import search_terms
 from goldsift.curation.student.prompts import fit_context
 from goldsift.curation.teachers.base import Outline
 from goldsift.curation.teachers.local import requests
-from goldsift.curation.teachers.local.capabilities import capabilities_of, subject_of
+from goldsift.curation.teachers.local.capabilities import subject_of
 from goldsift.curation.teachers.local.listings import Listing, listings
 from goldsift.curation.teachers.local.requests import Ask
+from goldsift.curation.teachers.local.tools import Tools
 from goldsift.curation.text.clauses import sentences
 from goldsift.curation.text.words import stem
 from goldsift.records import LOCAL, Evidence, Instruction, Substep
@@ -34,50 +33,8 @@ MOST_READINGS = 64
 # A request is a better quote than a statement that fits a little more.
 ASKS = 0.2
 RECENT_MESSAGES = 3
-OPENING = 40
 # Stems that add nothing to a request.
 NO_NEWS = {"inform", "detail", "data", "one", "list"}
-
-
-class Tools:
-    """What the planner knows of each tool."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        self.catalog = catalog
-        self.terms = lru_cache(maxsize=20_000)(self._terms)
-        self.capabilities = lru_cache(maxsize=20_000)(self._capabilities)
-
-    def shared(self, tool: str, text: str) -> float:
-        """From 0 to 1: how much the text says of what the tool is for. Rare words count most."""
-        weights = self.terms(tool)
-        return 1 - math.exp(-sum(map(weights.__getitem__, sorted(weights.keys() & search_terms(text)))) / 2)
-
-    def _terms(self, tool_id: str) -> dict[str, float]:
-        tool, most = self.catalog[tool_id], math.log(len(self.catalog) + 1)
-        fields = {searchable_text(tool): 0.15, tool.service: 0.5, tool.description[:300]: 0.6, tool.name: 1.0}
-        return {
-            term: weight * math.log((len(self.catalog) + 1) / max(self._frequencies[term] - 0.5, 1)) / most
-            for text, weight in fields.items()
-            for term in search_terms(text)
-        }
-
-    def _capabilities(self, tool_id: str) -> list[str]:
-        """A description that opens as another function's does may be a copy of it. The name then goes first."""
-        found = capabilities_of(tool := self.catalog[tool_id])
-        is_copy = found and len(self._openings[tool.description[:OPENING]]) > 1 and requests.is_english(found[0])
-        name_differs = is_copy and subject_of(found[-1]) - set(search_terms(tool.description))
-        return [found[-1], *found[:-1]] if name_differs else found
-
-    @cached_property
-    def _openings(self) -> dict[str, set[str]]:
-        names = defaultdict(set)
-        for tool in self.catalog:
-            names[tool.description[:OPENING]].add(tool.name)
-        return names
-
-    @cached_property
-    def _frequencies(self) -> Counter[str]:
-        return Counter(term for tool in self.catalog for term in set(search_terms(searchable_text(tool))))
 
 
 class _Place(NamedTuple):

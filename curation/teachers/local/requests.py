@@ -22,15 +22,15 @@ VERBS = frozenset(
         filter finalize find fix forecast format forward fund gather generate get give grab handle identify
         implement import include increase inform initialize initiate insert inspect install investigate invite jot
         launch list load locate lock log look lower make manage mark measure mention merge message migrate modify
-        monitor move multiply navigate notify obtain open optimize order organize parse pause pay perform pick place plan
-        play plot post predict prepare present press print process produce provide publish pull purchase push put
-        query raise rank rate read rebook recognize recommend record reduce refresh refund register release reload
-        remind remove rename render replace reply report reproduce request reschedule reserve reset resize resolve
-        restart restore retrieve return retweet reverse review rotate round run save scan schedule scrape search
-        secure select sell send set share ship shorten show sign simulate solve sort specify split start stop store
-        submit subscribe subtract suggest sum summarise summarize switch sync take tell test track train transcribe
-        transfer transform translate trigger turn tweet unlock update upgrade upload use validate verify view
-        visualize withdraw write"""
+        monitor move multiply navigate notify obtain open optimize order organize parse pause pay perform pick place
+        plan play plot post predict prepare present press print process produce provide publish pull purchase push
+        put query raise rank rate read rebook recognize recommend record reduce refresh refund register release
+        reload remind remove rename render replace reply report reproduce request reschedule reserve reset resize
+        resolve restart restore retrieve return retweet reverse review rotate round run save scan schedule scrape
+        search secure select sell send set share ship shorten show sign simulate solve sort specify split start stop
+        store submit subscribe subtract suggest sum summarise summarize switch sync take tell test track train
+        transcribe transfer transform translate trigger turn tweet unlock update upgrade upload use validate verify
+        view visualize withdraw write"""
     )
 )
 ANY_VERB = any_of(" ".join(sorted(VERBS)))

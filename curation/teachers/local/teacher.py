@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from goldsift.catalog import Catalog
 from goldsift.curation.leakage.checks import Checks
 from goldsift.curation.teachers.base import Explanation, Outline, Teacher, TeacherSession
-from goldsift.curation.teachers.local.planner import Planner, Tools
+from goldsift.curation.teachers.local.planner import Planner
+from goldsift.curation.teachers.local.tools import Tools
 from goldsift.curation.text.words import content_words, stem
 from goldsift.records import LOCAL, Evidence, Instruction, Step, Substep
 
