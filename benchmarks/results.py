@@ -1,7 +1,7 @@
 """The tables of docs/results.md: `python -m benchmarks.results FOLDER [PATTERN]`.
 
 Each step is a goldsift command, printed as it starts. A step whose output is in FOLDER is not run again, and with a
-PATTERN only the evaluations whose names match it are run. The language model's steps take about an hour of one core;
+PATTERN only the evaluations whose names match it are run. The language model's steps take two hours of one core;
 the pattern `top1*` leaves them out. If FOLDER/g3-0.1 is a project of `toolbench-g3` that version 0.1 exported, the
 answers are also judged by its gold, which does not move when the filter does.
 """
@@ -21,7 +21,7 @@ from goldsift.training.evaluation.report import as_percent, rate
 from goldsift.training.runs import Run
 from tests.paths import DATA
 
-SFT_STEPS, GRPO_STEPS, SAMPLE = 800, 100, 200
+SFT_STEPS, GRPO_STEPS, SAMPLE = 1700, 150, 100
 FIXED_GOLD = Path("g3-0.1/export")
 WHOLE = "--split test --filter none"
 PROJECTS = {
@@ -42,15 +42,20 @@ BM25, TRAINED = "--retriever bm25", "--retriever retriever"
 RETRIEVERS = {"bm25": BM25, "hybrid": "", "trained": TRAINED}
 EVALUATIONS = {
     **{f"top1-{retriever}": f"g3/export {search}" for retriever, search in RETRIEVERS.items()},
-    "sft-bm25": f"g3/export --model sft --limit {SAMPLE}",
-    "sft-trained": f"g3/export --model sft --limit {SAMPLE} {TRAINED}",
-    "sft-planner-bm25": f"g3/export --planner sft --selector top1 --limit {SAMPLE}",
-    "sft-planner-trained": f"g3/export --planner sft --selector top1 --limit {SAMPLE} {TRAINED}",
-    "grpo-bm25": f"g3/export --model grpo --limit {SAMPLE}",
+    "sft-bm25": "g3/export --model sft",
+    "sft-trained": f"g3/export --model sft {TRAINED}",
+    "sft-planner-bm25": "g3/export --planner sft --selector top1",
+    "sft-planner-trained": f"g3/export --planner sft --selector top1 {TRAINED}",
+    "grpo-bm25": "g3/export --model grpo",
     **{
         f"top1-{retriever}-{name}": f"{name}/export {method} {search}"
         for name, method in TRANSFERS.items()
         for retriever, search in RETRIEVERS.items()
+    },
+    # The student keeps the number of candidates that it was trained with.
+    **{
+        f"sft-bm25-{name}": f"{name}/export {method.removesuffix(' --k 20')} --model sft --limit {SAMPLE}"
+        for name, method in TRANSFERS.items()
     },
 }
 COMPARISONS = [
@@ -105,10 +110,13 @@ def print_tables(reports: dict[str, dict[str, Any]]) -> None:
         if first in reports and second in reports:
             figures = "{count} | {first:.1%} against {second:.1%} | {p_value:.2g}".format(**compare(first, second))
             print(f"| `{first}` | `{second}` | {figures} |")
-    print(f"\n| Set | Instructions | {' | '.join(RETRIEVERS)} |\n{'|---' * 5}|")
+    print(f"\n| Set | Instructions | {' | '.join(RETRIEVERS)} | `sft` against bm25 |\n{'|---' * 6}|")
     for name in TRANSFERS:
         if all(found := [reports.get(f"top1-{retriever}-{name}", {}) for retriever in RETRIEVERS]):
             cells = [f"{r['exact_match']['raw']['rate']:.1%} ({r['recall_at_k']:.1%})" for r in found]
+            student = f"sft-bm25-{name}"
+            test = compare(student, f"top1-bm25-{name}", "raw") if student in reports else None
+            cells.append("{first:.0%} against {second:.0%} (p = {p_value:.2g})".format(**test) if test else "–")
             print(f"| {name} | {found[0]['instructions']:,} | {' | '.join(cells)} |")
 
 

@@ -30,7 +30,9 @@ from goldsift.curation.text.spelling import words
 from goldsift.progress import Progress
 from goldsift.records import digest
 
-FOLDS, EPOCHS, BATCH, FEWEST_BATCHES = 4, 8, 64, 12
+FOLDS, EPOCHS, BATCH, FEWEST_BATCHES = 4, 4, 64, 12
+# From this many examples on, word pairs and twice the epochs gain. With fewer they overfit.
+MANY_EXAMPLES = 2000
 RATES = {"mix": 0.15, "by_vector": 0.15, "by_term": 0.3}
 # Keeps the first few gradients of a rare term or tool from moving it a whole step each.
 DAMPING = 0.01
@@ -102,14 +104,15 @@ def fit(
     """The weights, the last fold's loss at each step, and figures about the fit."""
     chance = np.random.default_rng(seed)
     calling, columns = [e for e in examples if e.needs], _columns(examples, len(index.catalog))
-    start = widened(shipped.phrases, calling, columns.max() + 1)
+    has_many = len(calling) >= MANY_EXAMPLES
+    start, epochs = widened(shipped.phrases, calling, columns.max() + 1, pairs=has_many), EPOCHS * (1 + has_many)
     groups = {group: at % FOLDS for at, group in enumerate(sorted({e.group for e in examples}, key=digest))}
     folds: list[_Fold] = []
     curves: list[dict[str, float]] = []
     for fold in range(FOLDS):
         taught = [e for e in calling if groups[e.group] != fold]
         seen = np.where(_columns(taught, len(columns)) >= 0, columns, -1)
-        batches = [(batch, index, seen) for _ in range(EPOCHS) for batch in shuffled_batches(taught, chance)]
+        batches = [(batch, index, seen) for _ in range(epochs) for batch in shuffled_batches(taught, chance)]
         model, curves = fit_phrases(start, batches[:max_steps], chance, f"Fitting fold {fold + 1}", progress)
         held = [e for e in examples if groups[e.group] == fold][: MOST_JUDGED // FOLDS]
         folds.append(_Fold(model, seen, _precedents(taught, columns), held))
@@ -161,11 +164,12 @@ def _precedents(examples: Sequence[Example], columns: NDArray[np.intp]) -> Prece
     return Precedents(gold_sets, np.array([example.reading.situation for example in kept], np.float32))
 
 
-def widened(model: PhraseModel, examples: Sequence[Example], tools: int, fewest: int = 2) -> PhraseModel:
-    """The model with zeros for the examples' common terms and for tools of their own. Word pairs serve only to
-    tell those tools apart."""
+def widened(
+    model: PhraseModel, examples: Sequence[Example], tools: int, fewest: int = 2, pairs: bool = False
+) -> PhraseModel:
+    """The model with zeros for the examples' common terms and for tools of their own."""
     found = (term for e in examples for terms in (*e.reading.terms, e.reading.around_terms) for term in terms)
-    counts = Counter(term for term in found if tools or not term.startswith(PAIR))
+    counts = Counter(term for term in found if pairs or not term.startswith(PAIR))
     terms = dict.fromkeys([*model.vocabulary, *(t for t, count in counts.most_common(MOST_TERMS) if count >= fewest)])
     by_term = np.pad(model.by_term, ((0, len(terms) - len(model.vocabulary)), (tools, 0)))
     vocabulary = {term: row for row, term in enumerate(terms)}

@@ -37,6 +37,21 @@ def test_it_replaces_bm25(small_export, trained, tmp_path):
     assert curves[-1]["loss"] < curves[0]["loss"]
 
 
+def test_with_many_examples_it_learns_the_order_of_words(tmp_path, monkeypatch):
+    monkeypatch.setattr("goldsift.training.retriever.MANY_EXAMPLES", 40)
+    tools = [{"id": name, "name": name, "description": "Move money between accounts."} for name in ("alpha", "beta")]
+    moves = {"alpha": "Move {} euros from savings to checking", "beta": "Move {} euros from checking to savings"}
+    rows = [
+        {"id": f"{tool}{amount}", "instruction": text.format(amount), "gold": [tool], "split": "train"}
+        for tool, text in moves.items()
+        for amount in range(10, 50)
+    ]
+    export = exported(tmp_path, tools, rows)
+    train_retriever(export, tmp_path / "retriever")
+    selector = Selector.load(export, retriever=tmp_path / "retriever")
+    assert [[hit.id for hit in selector.select(text.format(900))] for text in moves.values()] == [["alpha"], ["beta"]]
+
+
 def test_it_serves_a_tool_that_it_never_saw(small_export, trained):
     new = Tool(id="new", name="translate", description="Translate a text into another language.")
     retriever = opened(trained, [*small_export.catalog, new])
