@@ -44,6 +44,7 @@ EVALUATIONS = {
     **{f"top1-{retriever}": f"g3/export {search}" for retriever, search in RETRIEVERS.items()},
     "sft-bm25": "g3/export --model sft",
     "sft-trained": f"g3/export --model sft {TRAINED}",
+    "sft-trained-tau0": f"g3/export --model sft {TRAINED} --tau 0",
     "sft-planner-bm25": "g3/export --planner sft --selector top1",
     "sft-planner-trained": f"g3/export --planner sft --selector top1 {TRAINED}",
     "grpo-bm25": "g3/export --model grpo",
@@ -61,6 +62,7 @@ EVALUATIONS = {
 COMPARISONS = [
     ("sft-bm25", "top1-bm25"),
     ("sft-bm25", "sft-planner-bm25"),
+    ("sft-trained", "sft-trained-tau0"),
     ("sft-trained", "sft-planner-trained"),
     ("grpo-bm25", "sft-bm25"),
     ("top1-trained", "sft-trained"),

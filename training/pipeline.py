@@ -158,7 +158,10 @@ class Pipeline:
         # A language model learned from the export's candidates. Without one, BM25 could neither plan nor abstain.
         by_default = not models and choices.tau is None and export.settings.retriever.name == RetrieverSettings().name
         name = choices.retriever or (HYBRID if by_default else None)
-        retriever = export.retriever(name, choices.tau, choices.k or (student.k if student else None))
+        trained, tau = Run.load(Path(name or export.settings.retriever.name)), choices.tau
+        if planner and trained and tau is None:
+            tau = planner.settings.get("trained_tau")
+        retriever = export.retriever(name, tau, choices.k or (student.k if student else None))
         self.workflow = Workflow(
             planner=model(self.planner, choices.planner_url) if self.planner in models else self.planner,
             retriever=retriever,
@@ -168,7 +171,7 @@ class Pipeline:
             ids_last=bool(student and student.context_tokens is None),
         )
         # A part that goldsift trained is shown what it learned from, and any other what the export holds.
-        parts = [*runs.values(), *filter(None, [Run.load(Path(retriever.settings.name))])] or [None]
+        parts = [*runs.values(), *filter(None, [trained])] or [None]
         self.masks = any(run.masked if run else export.settings.personal_data == "mask" for run in parts)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:

@@ -33,6 +33,9 @@ class TrainingSettings(Section):
     # Select prompts with fewer candidates or shorter documents than the export's. None keeps the export's.
     k: int | None = Field(default=None, ge=1)
     doc_chars: int | None = Field(default=None, ge=0)
+    # The student's τ with a trained retriever. A small model picks worse than that retriever's first candidate, and
+    # plans steps that no tool serves, so it is shown only likely tools.
+    trained_tau: float | None = None
     # False trains on the actions alone, whatever reasoning the export holds.
     reasoning: bool = True
     save_steps: int = Field(default=50, ge=1)
@@ -41,7 +44,15 @@ class TrainingSettings(Section):
     trl: dict[str, Any] = Field(default_factory=dict)
 
 
-_SHORT_ROWS = {"model": SMALL_MODEL, "lora_rank": 16, "lora_layers": 2 / 3, "max_length": 2048, "k": 4, "doc_chars": 40}
+_SHORT_ROWS = {
+    "model": SMALL_MODEL,
+    "lora_rank": 16,
+    "lora_layers": 2 / 3,
+    "max_length": 2048,
+    "k": 4,
+    "doc_chars": 40,
+    "trained_tau": 0.5,
+}
 _CPU = {
     "sft": {
         **_SHORT_ROWS,

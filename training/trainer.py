@@ -19,8 +19,8 @@ from goldsift.training.models import FAST_BF16, ON_GPU, OPEN_THOUGHT, Chat, load
 from goldsift.training.presets import Method, TrainingSettings
 from goldsift.training.runs import Run, earlier_run, save_curves
 
-# A run may go on for longer, or save at another pace, and still be the same run.
-_MAY_CHANGE = ("max_steps", "epochs", "save_steps")
+# A run may go on for longer, save at another pace or be used with another τ, and still be the same run.
+_MAY_CHANGE = ("max_steps", "epochs", "save_steps", "trained_tau")
 # Fields of TRL's configuration that would do nothing, since goldsift makes the tokens and names the folder itself.
 _REPLACED = {
     "--out": ("output_dir", "resume_from_checkpoint"),

@@ -27,7 +27,7 @@ from goldsift.training.rewards import Rewards
 from goldsift.training.runs import Run, load_curves
 from goldsift.training.selector import Selector
 from goldsift.training.sft import sft_trainer
-from goldsift.training.train import train_grpo, train_sft
+from goldsift.training.train import train_grpo, train_retriever, train_sft
 from goldsift.training.trainer import Training
 from tests.paths import GOLDSIFT
 
@@ -56,6 +56,18 @@ def test_sft_lowers_the_loss_and_the_student_answers(student, small_export, tmp_
     report = evaluate(small_export, tmp_path, split="train", model=student)
     assert report["exact_match"]["curated"]["rate"] > 0
     assert report["per_instruction"]["calls"] > 1 and report["substep_gap"]["count"] == 12
+
+
+def test_a_small_student_is_shown_only_the_likely_tools_of_a_trained_retriever(student, small_export, tmp_path):
+    train_retriever(small_export, tmp_path)
+    asked = next(small_export.rows("eval/train"))["instruction"]
+
+    def least_score(**options):
+        steps = Selector.load(small_export, model=student, **options).explain(asked).steps
+        return min(score for step in steps for score in step.scores)
+
+    assert least_score(retriever=tmp_path) > 0.5 > least_score(retriever=tmp_path, tau=0)
+    assert least_score(retriever="hybrid") < 0.5
 
 
 def expected_reward(model, export):
