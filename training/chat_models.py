@@ -45,7 +45,7 @@ class _Endpoint:
         ]
 
 
-class _InProcess:
+class InProcess:
     """The model is loaded only when a reply is not stored."""
 
     def __init__(self, name: str, thinking: bool, max_new_tokens: int, replies: ReplyFile) -> None:
@@ -66,6 +66,9 @@ class _InProcess:
         said = self._cache.complete_all(conversations, {"stop": stop}, run)
         return [Said(reply.reply, reply.prompt_tokens, reply.completion_tokens) for reply in said]
 
+    def likeliest(self, messages: list[Message], replies: Sequence[str]) -> int | None:
+        return self._model.likeliest(messages, replies)
+
 
 def open_chat_model(
     name: str, base_url: str | None, thinking: bool | None, max_new_tokens: int | None, replies: Path | None
@@ -78,4 +81,4 @@ def open_chat_model(
     run = Run.load(Path(name))
     thinks = bool(run and run.thinking) if thinking is None else thinking
     limit = max_new_tokens or (run and run.reply_tokens) or LOCAL_REPLY_TOKENS
-    return _InProcess(name, thinks, limit, ReplyFile(replies))
+    return InProcess(name, thinks, limit, ReplyFile(replies))

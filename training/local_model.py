@@ -10,6 +10,7 @@ from goldsift.errors import GoldsiftError
 from goldsift.llm.completions import Completion
 from goldsift.training.generation import generate
 from goldsift.training.models import FAST_BF16, ON_GPU, Chat, load_model, load_tokenizer
+from goldsift.training.prefixes import score, takes_trees
 
 # Bounds the key-value cache of one batch.
 BATCH_TOKENS = 32_768
@@ -42,6 +43,17 @@ class LocalModel:
             Completion(self.chat.reply(said[prompt]), prompt_tokens=len(prompt), completion_tokens=len(said[prompt]))
             for prompt in prompts
         ]
+
+    @torch.no_grad()
+    def likeliest(self, messages: list[Message], replies: Sequence[str]) -> int | None:
+        """The place of the reply that the model would most likely give, if it can weigh them."""
+        if self.chat.thinking or not takes_trees(self.model.config):
+            return None
+        prompt, device = self.chat.prompt(messages), self.model.device
+        rows = [torch.tensor(prompt + self.chat.completion(reply), device=device) for reply in replies]
+        ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
+        scored = (ids >= 0) & (torch.arange(ids.shape[1], device=device) >= len(prompt))
+        return int(score(self.model, ids, ids >= 0, scored, entropy=False)[0].sum(dim=1).argmax())
 
     def _cut_while_thinking(self, tokens: list[int], stop: str) -> bool:
         reply = self.chat.reply(tokens)

@@ -1,7 +1,7 @@
 """Plan, Retrieve and Select, or a prompted baseline, put together from the options of `eval` and `select`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,14 +13,14 @@ from goldsift.curation.export.folder import ExportFolder
 from goldsift.curation.retrieval import HYBRID
 from goldsift.curation.retrieval.base import Candidates, Request, Retriever
 from goldsift.curation.retrieval.hybrid import Hybrid
-from goldsift.curation.student.actions import parse_plan, parse_select
-from goldsift.curation.student.prompts import CONTEXT_TOKENS, plan_prompt, select_prompt
+from goldsift.curation.student.actions import parse_plan, parse_select, select_reply
+from goldsift.curation.student.prompts import CONTEXT_TOKENS, Message, plan_prompt, select_prompt
 from goldsift.curation.text.clauses import clauses
 from goldsift.errors import GoldsiftError
 from goldsift.personal_data import mask_together
 from goldsift.settings import RetrieverSettings, Section, first_problem
 from goldsift.training.baselines import hierarchical, react, search_r1
-from goldsift.training.chat_models import open_chat_model
+from goldsift.training.chat_models import InProcess, open_chat_model
 from goldsift.training.dialogue import Answer, Ask, ChatModel, Dialogue, Search, converse
 from goldsift.training.runs import Run
 
@@ -82,6 +82,8 @@ class Workflow:
     doc_chars: int
     context_tokens: int = CONTEXT_TOKENS
     ids_last: bool = False
+    # A small student miscopies ids of a kind that it was not trained on. This asks which of some replies it meant.
+    likeliest: Callable[[list[Message], Sequence[str]], int | None] | None = None
 
     def answer(self, request: Request) -> Dialogue:
         if isinstance(self.planner, str):
@@ -128,8 +130,11 @@ class Workflow:
             for step in steps
         ]
         replies = yield [Ask(self.selector, prompt) for prompt in prompts]
-        for step, reply in zip(steps, replies, strict=True):
+        for step, prompt, reply in zip(steps, prompts, replies, strict=True):
             picks = parse_select(reply)
+            if self.likeliest and picks != [] and set(picks or []).isdisjoint(step.candidates):
+                meant = self.likeliest(prompt, list(map(select_reply, step.candidates)))
+                picks = picks if meant is None else [step.candidates[meant]]
             step.reply, step.picked = reply, [pick for pick in picks or [] if pick in step.candidates]
             answer.malformed |= picks is None
         return answer
@@ -162,13 +167,15 @@ class Pipeline:
         if planner and trained and tau is None:
             tau = planner.settings.get("trained_tau")
         retriever = export.retriever(name, tau, choices.k or (student.k if student else None))
+        selector = model(self.selector, choices.selector_url) if self.selector in models else None
         self.workflow = Workflow(
             planner=model(self.planner, choices.planner_url) if self.planner in models else self.planner,
             retriever=retriever,
-            selector=model(self.selector, choices.selector_url) if self.selector in models else None,
+            selector=selector,
             doc_chars=_first(choices.doc_chars, student and student.doc_chars, exported.doc_chars),
             context_tokens=_first(*(run and run.context_tokens for run in (student, planner)), exported.context_tokens),
             ids_last=bool(student and student.context_tokens is None),
+            likeliest=selector.likeliest if student and isinstance(selector, InProcess) else None,
         )
         # A part that goldsift trained is shown what it learned from, and any other what the export holds.
         parts = [*runs.values(), *filter(None, [trained])] or [None]

@@ -70,6 +70,19 @@ def test_a_small_student_is_shown_only_the_likely_tools_of_a_trained_retriever(s
     assert least_score(retriever="hybrid") < 0.5
 
 
+def test_a_student_that_miscopies_an_id_picks_the_candidate_that_it_finds_likeliest(student, small_export, monkeypatch):
+    asked = next(small_export.rows("eval/train"))["instruction"]
+    selector = Selector.load(small_export, model=student)
+    meant, write = selector.explain(asked), LocalModel.completions
+
+    def miscopy(*arguments):
+        return [said._replace(text=said.text.replace('["', '["x')) for said in write(*arguments)]
+
+    monkeypatch.setattr(LocalModel, "completions", miscopy)
+    answer = Selector.load(small_export, model=student).explain(asked)
+    assert answer.tools == meant.tools != [] and all('["x' in step.reply for step in answer.steps)
+
+
 def expected_reward(model, export):
     """The mean reward of many samples for every training prompt. A run's own curve would not do: each of its steps
     has other prompts, and they differ more than the steps do."""
