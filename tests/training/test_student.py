@@ -30,6 +30,8 @@ from goldsift.training.sft import sft_trainer
 from goldsift.training.train import train_grpo, train_retriever, train_sft
 from goldsift.training.trainer import Training
 from tests.paths import GOLDSIFT
+from tests.support import INSTRUCTIONS, TOOLS
+from tests.training.helpers import exported
 
 # In bf16, rounding would hide small differences and make results depend on the CPU.
 EXACT = {"lora_rank": 0, "trl": {"bf16": False}}
@@ -232,8 +234,10 @@ def test_a_sharded_run_leaves_a_whole_model(small_export, qwen, tmp_path, shardi
     assert load_model(str(tmp_path)).num_parameters() == trainer.model.num_parameters()
 
 
-def test_a_model_that_is_cut_off_while_thinking_gets_more_room(student, small_export):
-    prompt = next(row for row in small_export.rows("sft/train") if row["stage"] == "select")["prompt"]
+def test_a_model_that_is_cut_off_while_thinking_gets_more_room(qwen, tmp_path):
+    export, student = exported(tmp_path, TOOLS, INSTRUCTIONS, **{"export.reasoning": True}), tmp_path / "sft"
+    train_sft(export, student, model=qwen, max_steps=60, **FULL)
+    prompt = next(row for row in export.rows("sft/train") if row["stage"] == "plan")["prompt"]
     (whole,) = LocalModel(str(student), True, 200).completions([prompt], "")
     thought = len(load_tokenizer(str(student)).encode(whole.text.partition("</think>")[0]))
     assert "</think>" in LocalModel(str(student), True, thought - 1).completions([prompt], "")[0].text
