@@ -11,8 +11,8 @@ from goldsift.curation.teachers.local.requests import (
     capitalised,
     end_of,
     is_english,
-    is_readable,
 )
+from goldsift.curation.teachers.local.wording import is_readable
 from goldsift.curation.text import phrasing
 from goldsift.curation.text.clauses import sentences
 from goldsift.curation.text.phrasing import pattern

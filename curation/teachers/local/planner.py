@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from goldsift.curation.retrieval.bm25 import search_terms
 from goldsift.curation.student.prompts import fit_context
 from goldsift.curation.teachers.base import Outline
-from goldsift.curation.teachers.local import requests
+from goldsift.curation.teachers.local import requests, wording
 from goldsift.curation.teachers.local.capabilities import subject_of
 from goldsift.curation.teachers.local.listings import Listing, listings
 from goldsift.curation.teachers.local.requests import Ask
@@ -88,9 +88,9 @@ class Planner:
             elif not (found := self._implied(tool, places) if self.instruction.implied_steps else []):
                 found = [self._nearest(tool)]
                 unsound = "No request of the instruction is this tool's own."
-            unsound = unsound or ("" if requests.is_readable(found[0]) else "The request breaks off or is too long.")
+            unsound = unsound or ("" if wording.is_readable(found[0]) else "The request breaks off or is too long.")
             substeps.append(Substep(text=found[0], tool=tool, author=LOCAL, unsound=unsound))
-            wordings[tool] = [] if unsound else [text for text in found if requests.is_readable(text)]
+            wordings[tool] = [] if unsound else [text for text in found if wording.is_readable(text)]
         lost += self.unread
         return Outline(
             substeps, unsound=_uncovered(lost), dropped=dropped, wordings=wordings, described=self._described
@@ -100,7 +100,7 @@ class Planner:
         """As when "Where is my order?" has a tool that cancels it. An earlier turn, though, may have asked for it."""
         does = self.tools.capabilities(tool)[:1] if self.instruction.implied_steps else []
         is_question = self.asks and all(re.match("(?:Where|When|Who|Which|Why) ", ask.text) for ask in self.asks)
-        return bool(is_question and not self.instruction.context and does and requests.changes_things(does[0]))
+        return bool(is_question and not self.instruction.context and does and wording.changes_things(does[0]))
 
     def _lone_request(self, needs: set[str]) -> dict[str, _Place]:
         """A turn's only tool takes the turn's request in the user's words, unless it is a lookup before an action."""
@@ -111,11 +111,11 @@ class Planner:
         for at, ask in enumerate(self.asks):
             if not (does and requests.is_english(does[0])):
                 agrees = ask.form == "other" and self.tools.shared(tool, ask.text) > 0
-            elif requests.only_reads(does[0]):
-                agrees = requests.only_reads(ask.text)
+            elif wording.only_reads(does[0]):
+                agrees = wording.only_reads(ask.text)
             else:
                 named = set(search_terms(self.tools.catalog[tool].name))
-                agrees = not (requests.only_reads(ask.text) or named.isdisjoint(search_terms(ask.text)))
+                agrees = not (wording.only_reads(ask.text) or named.isdisjoint(search_terms(ask.text)))
             is_specific = len(_subject(ask) - NO_NEWS) > 1 or any(map(str.isdigit, ask.text))
             leans = ask.follows if ask.form == "command" else re.match("Is (?:this|that|it) ", ask.text)
             found += [at] if agrees and not leans and is_specific else []
@@ -126,9 +126,9 @@ class Planner:
 
     def _for_lone_tool(self) -> Outline:
         """A lone tool serves the whole instruction, whose other sentences may be what finds it."""
-        asked = [requests.joined([ask.text for ask in self.asks])] if not all(map(requests.is_vague, self.asks)) else []
-        whole, (tool,) = requests.whole(self.instruction.instruction), self.gold
-        found = [*filter(requests.is_readable, [*asked, whole]), *self._in_other_words(tool, whole)]
+        asked = [requests.joined([ask.text for ask in self.asks])] if not all(map(wording.is_vague, self.asks)) else []
+        whole, (tool,) = wording.whole(self.instruction.instruction), self.gold
+        found = [*filter(wording.is_readable, [*asked, whole]), *self._in_other_words(tool, whole)]
         if not found and self.instruction.implied_steps:
             found = self._with_purpose(tool, [])
         unsound = "" if found else "The request breaks off or is too long."
@@ -205,7 +205,7 @@ class Planner:
 
     def _replaces_goal(self, at: int, text: str) -> bool:
         """Whether the text is only a goal, such as "Entertain my guests", and this request says how to reach it."""
-        is_goal = self._spells_out(at) and text == self.asks[at - 1].text and not requests.only_reads(text)
+        is_goal = self._spells_out(at) and text == self.asks[at - 1].text and not wording.only_reads(text)
         return is_goal and not (self.asks[at].follows or self.instruction.implied_steps)
 
     def _is_implied(self, tool: str) -> bool:
@@ -216,13 +216,13 @@ class Planner:
         ask, does = self.asks[place.ask], self.tools.catalog[tool]
         if not (self.instruction.implied_steps and (capabilities := self.tools.capabilities(tool))):
             return True
-        if requests.is_vague(ask) or re.match(r"What(?:'s| is) its |Is (?:this|that) ", ask.text):
+        if wording.is_vague(ask) or re.match(r"What(?:'s| is) its |Is (?:this|that) ", ask.text):
             return False
         text = place.listing.text([place.listing.items[place.item]]) if place.listing else ask.text
         said, shared = set(search_terms(text)), self.tools.shared(tool, text)
         others = {other: self.tools.shared(other, text) for other in self.gold if other != tool}
         acts = stem(text.partition(" ")[0].lower()) in search_terms(f"{does.name} {capabilities[0].partition(' ')[0]}")
-        reads = requests.only_reads(text), requests.only_reads(capabilities[0])
+        reads = wording.only_reads(text), wording.only_reads(capabilities[0])
         is_english = ask.form == "command" or requests.is_english(text)
         if self.is_turn and is_english and not acts and reads[0] != reads[1]:
             return False
@@ -258,12 +258,12 @@ class Planner:
                 has_news = _subject(ask) - set(search_terms(texts[last][0])) - NO_NEWS
                 if has_news and self._replaces_goal(at, texts[last][0]):
                     texts[last] = [ask.text]
-                elif has_news or not (requests.only_reads(ask.text) or ask.text.endswith((" that", " this"))):
+                elif has_news or not (wording.only_reads(ask.text) or ask.text.endswith((" that", " this"))):
                     texts[last] = [requests.joined([texts[last][0], ask.text])]
-            elif not (implies or self._goals[at] or self._is_repeat(at, owners) or requests.is_vague(ask)):
+            elif not (implies or self._goals[at] or self._is_repeat(at, owners) or wording.is_vague(ask)):
                 lost.append(ask)
                 last = None
-            elif not requests.is_vague(ask):
+            elif not wording.is_vague(ask):
                 last = None
         for tool, place in places.items():
             if texts[tool][0].startswith("Get "):
@@ -273,7 +273,7 @@ class Planner:
             follows_goal = before >= 0 and before not in owners and self._goals[before] and not place.listing
             if follows_goal and _subject(self.asks[place.ask]) - NO_NEWS <= _subject(self.asks[before]):
                 texts[tool].insert(0, self.asks[before].text)
-            elif follows_goal and requests.only_reads(self.asks[before].text):
+            elif follows_goal and wording.only_reads(self.asks[before].text):
                 texts[tool].append(requests.joined([self.asks[before].text, texts[tool][0]]))
         return texts, lost
 
@@ -281,12 +281,12 @@ class Planner:
         """An item that no tool takes stays with the one before it, so that nothing is lost."""
         if not place.listing:
             before = self.asks[place.ask - 1].text if place.ask else ""
-            return requests.standing_alone(self.asks[place.ask].text, before)
+            return wording.standing_alone(self.asks[place.ask].text, before)
         taken = sorted(other.item for other in places.values() if other.ask == place.ask)
         start = 0 if place.item == taken[0] else place.item
         end = next((item for item in taken if item > place.item), None)
         before = place.listing.text(place.listing.items[start - 1 : start]) if start else ""
-        return requests.standing_alone(place.listing.text(place.listing.items[start:end]), before)
+        return wording.standing_alone(place.listing.text(place.listing.items[start:end]), before)
 
     def _is_repeat(self, at: int, owners: dict[int, str]) -> bool:
         """Whether a neighbouring request that has a substep says most of the same."""
@@ -297,13 +297,13 @@ class Planner:
     def _implied(self, tool: str, places: dict[str, _Place]) -> list[str]:
         """What the tool does, and what the user said that it is for."""
         taken = {place.ask for place in places.values()}
-        free = [at for at, ask in enumerate(self.asks) if at not in taken and not requests.is_vague(ask)]
+        free = [at for at, ask in enumerate(self.asks) if at not in taken and not wording.is_vague(ask)]
         position = self.gold.index(tool)
         later = [places[other].ask for other in self.gold[position:] if other in places]
         is_first = free == list(range(len(free))) and places.keys().isdisjoint(self.gold[:position])
         served = [self.asks[at] for at in (free if free and is_first else [] if free else later[:1])]
         # "Commit it" asks for the commit itself.
-        is_asked = any(requests.is_vague(ask) and self.tools.shared(tool, ask.text) for ask in self.asks)
+        is_asked = any(wording.is_vague(ask) and self.tools.shared(tool, ask.text) for ask in self.asks)
         # In a conversation, a step often serves an earlier turn, or words that were not read as a request.
         is_plain = not self.is_turn or (
             not self.instruction.context and len(sentences(self.instruction.instruction)) == 1
@@ -318,7 +318,7 @@ class Planner:
 
     def _with_purpose(self, tool: str, served: list[Ask]) -> list[str]:
         """Documentation alone would teach the student to match strings, so the user's words always come with it."""
-        purpose, quoted = requests.purpose(served), self._quoted(tool)
+        purpose, quoted = wording.purpose(served), self._quoted(tool)
         # "Start the engine, to start the engine" would say nothing more.
         verb = search_terms(served[0].text)[:1] if purpose and len(purpose.split()) <= PURPOSE_WORDS else None
         found = []
@@ -334,7 +334,7 @@ class Planner:
 
     def _quoted(self, tool: str) -> str:
         """What was said that this step is for, in the turn or else in the context that the student is shown."""
-        own = requests.quotable(self.instruction.instruction)
+        own = wording.quotable(self.instruction.instruction)
         if len(own) == 1 and not self.instruction.context:
             return own[0]
         # A step that nothing names is for the request that the next step serves.
@@ -347,16 +347,14 @@ class Planner:
         said = [message for message in fit_context(self.instruction.context) if message.role in ("user", "assistant")]
         has_details = len(own) == 1 and len(own[0].split()) > 3 and any(map(str.isdigit, own[0]))
         for message in () if len(own) == 1 and (self.asks or has_details) else reversed(said[-RECENT_MESSAGES:]):
-            pieces = [
-                p for p in requests.quotable(message.content) if message.role == "user" or p.endswith(("?", "？"))
-            ]
+            pieces = [p for p in wording.quotable(message.content) if message.role == "user" or p.endswith(("?", "？"))]
             fits = {piece: self.tools.shared(tool, piece) for piece in pieces}
             if max(fits.values(), default=0) > SURE_FIT * (message.role == "user") + LEAST_FIT:
                 return max(fits, key=fits.__getitem__)
         return own[0] if len(own) == 1 else next((piece for piece in own if requests.asks(piece)), "")
 
     def _nearest(self, tool: str) -> str:
-        texts = [ask.text for ask in self.asks] or [requests.whole(self.instruction.instruction)]
+        texts = [ask.text for ask in self.asks] or [wording.whole(self.instruction.instruction)]
         return max(texts, key=lambda text: self._fit(tool, text))
 
 

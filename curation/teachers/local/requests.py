@@ -109,7 +109,6 @@ _PURPOSE = pattern(
 _SIGN_OFF = pattern(
     r"(?:,? (?:for (?:me|us)|as well|too|please|thanks?(?: you)?|if possible|shall we)\b)*[\s.?!,;:]*$",
 )
-_DANGLING = pattern(r" (?:and|or|the|an?|of|to|with|for|that|which|but|like|as|including|following|is|are)$")
 # A request that only says more about the one before it.
 _FOLLOWS = pattern(
     r"(?:include|ensure|make sure|sort|limit|filter|"
@@ -148,23 +147,12 @@ _HAN_VERB = re.compile(
 _HAN_QUESTION = re.compile(r"多少|什么|哪|怎|如何|是否|[吗呢？?]$")
 # An instruction is read this far, and a longer sentence is not taken apart.
 MOST_SENTENCES, LONGEST_SENTENCE = 60, 1500
-LONGEST_SUBSTEP = 600
-SHORT_QUOTE, LONGEST_QUOTE, MOST_QUOTED_FROM = 220, 450, 4000
-_ASSENT = EMPTY_WORDS | set(
-    words("everything looks good correct perfect right fine course changes 好的 是的 可以 谢谢")
-)
+ASSENT = EMPTY_WORDS | set(words("everything looks good correct perfect right fine course changes 好的 是的 可以 谢谢"))
 # "Cancel order 5 - no wait, refund it instead" asks only for the refund.
 _CORRECTION = pattern(r"[ ,.–—-]{1,4}(?:no,? wait|wait,? no|scratch that|actually,? no)\b[ ,.!–—-]*")
 UNSPACED = re.compile(f"[{HAN}]")
 HEAD = pattern(rf"{ANY_VERB}(?: and {ANY_VERB})?(?: (?:for|up|out))? (?!(?:out )?{WH_WORD}\b)")
 NEXT_PHRASE = re.compile(rf" {phrasing.PREPOSITION} | (?:who|which|where|including|such as|like) ")
-_READING = frozenset(
-    words(
-        """get find search check list display show view look retrieve fetch read identify determine verify review query
-        locate estimate calculate compute discover explore browse inspect examine suggest recommend gather see what
-        which how when where who is are do does"""
-    )
-)
 
 
 class Ask(NamedTuple):
@@ -206,7 +194,7 @@ def asks(instruction: str) -> list[Ask]:
         requests = [
             Ask(segment.text, follows=True) for segment in found if " " in segment.text or not segment.text.isascii()
         ]
-    requests = [ask for ask in requests if ask.form == "command" or not _ASSENT.issuperset(content_words(ask.text))]
+    requests = [ask for ask in requests if ask.form == "command" or not ASSENT.issuperset(content_words(ask.text))]
     # What was not read may ask for more. No substep can cover it, so the plan is not trained on.
     unread = said[MOST_SENTENCES:] or [text for text in said if len(text) > LONGEST_SENTENCE]
     return [*requests, *(Ask(f"{text[:40]}…", "unread", adds=True) for text in unread[:1])]
@@ -237,18 +225,8 @@ def _chinese_asks(sentence: str) -> Iterator[Ask]:
             yield Ask(text, follows=True)
 
 
-def standing_alone(text: str, before: str) -> str:
-    """Puts the thing that the request `before` is about for "its" or "their"."""
-    owned, head = re.fullmatch(r"(\w+) (its|their) ((?:[\w-]+ ){0,3}[\w-]+)", text), HEAD.match(before)
-    if not (owned and head) or NEXT_PHRASE.search(owned[3]) or re.search(r"\b(?:its|their) ", before):
-        return text
-    part_of = r"^.*? (?:of|for|about) " if owned[2] == "its" else r"^(?:an?|the) (?:list|selection) of "
-    owner = re.sub(part_of, "", before[head.end() :], count=1)
-    return f"{owned[1]} the {owned[3]} of {owner}" if len(owner.split()) <= 12 else text
-
-
 def _sentence_asks(sentence: str) -> Iterator[Ask]:
-    sentence = _corrected(sentence)
+    sentence = corrected(sentence)
     sentence = re.sub(r"^(?:[-*•]|\d+[.)]) +|^[\W\d]+ (?=[A-Z])", "", sentence)
     adds = bool(re.match(rf"(?i)(?:and |oh, )?{_ADDITIVE}\b|(?:\S+ ){{1,4}}also\b", sentence))
     sentence, scope = _without_fronted(sentence[end_of(_OPENERS, sentence) :])
@@ -261,7 +239,7 @@ def _sentence_asks(sentence: str) -> Iterator[Ask]:
             )
 
 
-def _corrected(sentence: str) -> str:
+def corrected(sentence: str) -> str:
     """After a change of mind, what was said last, with the thing that was named first for its "it"."""
     if not (correction := _CORRECTION.search(masked(sentence))):
         return sentence
@@ -364,59 +342,6 @@ def _base_of_gerund(word: str) -> str:
     root = word.removesuffix("ing")
     known = VERBS | {"know", "learn", "receive", "see"}
     return next((verb for verb in (root, f"{root}e", root[:-1]) if root != word and verb in known), "")
-
-
-def is_readable(text: str) -> bool:
-    """False for a text that breaks off, or leaves a quote or a bracket open."""
-    if len(text) > LONGEST_SUBSTEP or text.endswith("…"):
-        return False
-    closed = all(text.count(opening) == text.count(closing) for opening, closing in ("()", "[]", "{}", "“”"))
-    return closed and (text.count('"') % 2 == 0 or bool(re.search(r'\d"', text))) and not _DANGLING.search(text)
-
-
-def only_reads(text: str) -> bool:
-    """Whether a request or a capability looks something up, and changes nothing."""
-    return not _READING.isdisjoint(words(text.partition(" ")[0])[:1])
-
-
-def changes_things(capability: str) -> bool:
-    return bool(re.match("(?:Cancel|Delete|Remove|Refund|Send|Book|Buy|Place|Update|Transfer|Pay) ", capability))
-
-
-def quotable(text: str) -> list[str]:
-    """A short text whole, or else its sentences, without those that say nothing or are too long to quote."""
-    said = [_corrected(" ".join(each.split())) for each in sentences(text[:MOST_QUOTED_FROM])]
-    said = [each for each in said if not _ASSENT.issuperset(content_words(each)) and "…" not in each]
-    pieces = [together] if len(together := " ".join(said)) <= SHORT_QUOTE else said
-    return [piece.rstrip(".!;。") for piece in pieces if piece and len(piece) <= LONGEST_QUOTE and is_readable(piece)]
-
-
-def is_vague(ask: Ask) -> bool:
-    """Whether it is little more than a verb, as "Commit it" and "Run them" are."""
-    rest = ask.text.partition(" ")[2]
-    # A noun with no article, as in "Upgrade requests", is a name.
-    is_empty = EMPTY_WORDS.issuperset(content_words(rest)) and not (
-        re.fullmatch(r"\w+s", rest) and rest not in STOP_WORDS
-    )
-    return ask.form == "command" and is_empty and not re.match("its |their ", rest)
-
-
-def whole(instruction: str) -> str:
-    """The instruction on one line, without sentences that say nothing."""
-    if len(instruction := " ".join(instruction.split())) > 2 * LONGEST_SUBSTEP:
-        return f"{instruction[:LONGEST_SUBSTEP]}…"
-    said = [text for text in sentences(instruction) if not EMPTY_WORDS.issuperset(content_words(text))]
-    return " ".join(" ".join(said or [instruction]).split())
-
-
-def purpose(requests: Sequence[Ask]) -> str:
-    """Words to put behind a step that serves these requests. Empty if they do not read well there."""
-    texts = [ask.text for ask in requests]
-    if not texts or not all(is_readable(text) and is_english(text) for text in texts):
-        return ""
-    if all(ask.form == "command" for ask in requests) and all(ask.continues for ask in requests[1:]):
-        return ", to " + " and ".join(text[0].lower() + text[1:] for text in texts)
-    return f", to answer “{texts[0]}”" if len(texts) == 1 and texts[0].endswith("?") else ""
 
 
 def joined(texts: Sequence[str]) -> str:
