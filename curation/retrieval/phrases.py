@@ -5,7 +5,7 @@ Every tool is scored by its documentation. One that was seen in training also ha
 
 import re
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -122,13 +122,16 @@ def read(encoder: str, requests: Sequence[Request], substeps: Sequence[Sequence[
 
 
 def _terms(text: str, prefix: str = "") -> dict[str, float]:
-    distinct = dict.fromkeys(search_terms(text))
-    return {prefix + term: len(distinct) ** -0.5 for term in distinct}
+    return _at_unit_length(search_terms(text), prefix)
 
 
 def _pairs(text: str) -> dict[str, float]:
-    distinct = dict.fromkeys(f"{PAIR}{first} {second}" for first, second in pairwise(search_terms(text)))
-    return {pair: len(distinct) ** -0.5 for pair in distinct}
+    return _at_unit_length(map(" ".join, pairwise(search_terms(text))), PAIR)
+
+
+def _at_unit_length(terms: Iterable[str], prefix: str) -> dict[str, float]:
+    distinct = dict.fromkeys(terms)
+    return {prefix + term: len(distinct) ** -0.5 for term in distinct}
 
 
 class Matches(NamedTuple):
